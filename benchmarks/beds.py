@@ -145,16 +145,13 @@ class Photographs:
 
     def bed(self, concept: str, design: str = "independent", spread: float = 1) -> Bed:
         """A named concept against all other photographs; "none" is one more random set."""
-        if design in ("independent", "no outliers"):
+        if design == "independent":
             views = [self.rows(0, 6000, torch.clone)]
             test = self.rows(1, 5000, torch.clone)
         else:
             reach = 1 if design == "copies" else 3
             views = [self.rows(0, 1500, _changed, reach, seed) for seed in range(VIEWS)]
             test = self.rows(1, 3000, _changed, reach, VIEWS)
-        if design == "no outliers":  # for "none" only
-            far = np.linalg.norm(views[0] - views[0].mean(0), axis=1)
-            views = [views[0][far < 3 * np.median(far)]]
         made_up = [np.arange(len(x)) % 2 == 0 for x in (views[0], test)]
         in_pool, in_test = self.members.get(concept, made_up)
         in_pool, in_test, centre = in_pool[: len(views[0])], in_test[: len(test)], views[0].mean(0)

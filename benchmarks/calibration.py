@@ -69,7 +69,7 @@ def _rejected(case: Case, method: str, repeats: int, inputs: int = 100) -> str:
 def levels(cases: list[Case], real: Bed) -> Rows:
     for case in cases:
         yield _label(case) + [
-            _rejected(case, each, 1000) for each in ("pattern", "ridge", "encoding")
+            _rejected(case, each, 2000) for each in ("pattern", "ridge", "encoding")
         ]
     # The concept is real, but the class's gradients are turned to be level with it on average.
     row = [f"{real.name}, 20 inputs with no mean effect", "50 + 50"]
@@ -77,7 +77,7 @@ def levels(cases: list[Case], real: Bed) -> Rows:
         cavs = [cavlab.fit_cav(method, **sets).vector for sets, _ in _samples((real, 50, 50), 500)]
         aim, gradients = np.mean(cavs, axis=0), real.gradients[0]
         level = replace(real, gradients=[gradients - gradients.mean(0) @ aim / (aim @ aim) * aim])
-        row.append(_rejected((level, 50, 50), method, 1000, inputs=20))
+        row.append(_rejected((level, 50, 50), method, 2000, inputs=20))
     yield [*row, ""]
 
 
@@ -164,7 +164,6 @@ def photographed(part: str, photographs: Photographs) -> Rows:
     elif part == "levels":
         cases = [(bed("none"), 50, 50), (bed("none"), 10, 200), (bed("none", spread=2), 50, 50)]
         cases += [(bed("none", spread=2), 20, 100), (pairs("none"), 30, 30), *grouped("none")]
-        cases += [(bed("none", "no outliers"), 10, 200), (bed("none", "no outliers", 2), 50, 50)]
         yield from levels(cases, bed("cat or dog"))
     elif part == "classifiers":
         yield from classifiers([(bed("none"), 50, 50), grouped("none")[0]], ["svm"])

@@ -37,6 +37,18 @@ def test_the_encoding_test_keeps_its_level(sets):
     assert 0.03 <= rejection_rate(cavlab.encoding_test, *sets) <= 0.07
 
 
+def test_outliers_in_sets_of_unequal_spread_are_not_taken_for_a_concept():
+    """One example in fifty lies far out on a ray, so all the others lie a little the other way."""
+    rng, ids, rejected = np.random.default_rng(0), np.arange(100), 0
+    for seed in range(1000):
+        far = rng.random(100) < 0.02
+        rows = rng.standard_normal((100, 40)) + 25 * np.outer(far - 0.02, np.eye(40)[0])
+        sets = {"concept": 2 * rows[:50], "random": rows[50:], "concept_groups": ids[:50]}
+        test = cavlab.encoding_test(**sets, random_groups=ids[50:], permutations=59, seed=seed)
+        rejected += test.pvalue <= 0.05
+    assert 0.03 <= rejected / 1000 <= 0.07
+
+
 @pytest.mark.parametrize("method", ["pattern", "ridge"])
 def test_real_effects_are_found_and_orthogonal_ones_are_only_encoded(method):
     mean = G.mean(0)

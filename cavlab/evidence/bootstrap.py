@@ -1,4 +1,4 @@
-"""How many standard errors a mean sensitivity strays by chance (chapter 8).
+"""How many standard errors a test's statistic strays by chance (chapter 8).
 
 For Gaussian data, Student's t would say. A few examples from a skewed layer stray further, so the
 error is redrawn from the shape that the data really have.
@@ -8,10 +8,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cavlab.core.cloud import Cloud
+from cavlab.core.groups import WIDTH
 from cavlab.core.sample import Sample
 
 _MOST_DRAWN = 50  # a mean of more groups than this is no further from Gaussian
-_SHAPELESS = 4  # so few values say nothing about a shape
+_MOST_SHAPES = 100  # of one kind of group; more are added up
+_SHAPELESS = 4  # so few values say nothing about a shape, and ten already say much
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +58,43 @@ def studentised_errors(
     rng, tiny = np.random.default_rng(seed), np.finfo(float).tiny
     error, variance = np.zeros(draws), np.zeros(draws)
     for source in sources:
-        count, blur = min(source.count, _MOST_DRAWN), min(_SHAPELESS / len(source.shape), 1)
+        count, blur = min(source.count, _MOST_DRAWN), min(_SHAPELESS / len(source.shape), 1) ** 3
         shape = np.tile(_standardised(source.shape), 1 + 2000 // len(source.shape))
         jitter = _standardised(rng.standard_normal(len(shape)))
         values = rng.choice(np.sqrt(1 - blur) * shape + np.sqrt(blur) * jitter, (count, draws))
         error += values.mean(axis=0) * np.sqrt(count * (source.variance + tiny))
         variance += values.var(axis=0, ddof=1) * (source.variance + tiny)
     return error / np.sqrt(variance * (rng.chisquare(degrees, draws) / degrees if degrees else 1))
+
+
+def studentised_products(sample: Sample, draws: int, seed: int) -> np.ndarray:
+    """With no concept: the sum of the products of all groups over its standard error, many times.
+
+    Every kind of group keeps its own spread, and is redrawn from the shape of all of them. So an
+    outlier that one set happens to hold turns up in the other as well.
+    """
+    rng = np.random.default_rng(seed)
+    low, high = (Cloud(x.folded) if x.rows.shape[1] > WIDTH else x for x in sample.clouds)
+    place = np.argsort(np.lexsort((rng.random(sample.units), sample.kinds)))
+    bins = ((sample.kinds + 1) * _MOST_SHAPES + place % _MOST_SHAPES)[sample.groups]
+    used, bins = np.unique(bins, return_inverse=True)
+    added = replace(sample, clouds=(low, high)).totals(
+        bins, sample.labels / sample.sizes[sample.sets]
+    )
+    shapes, kinds = [], []
+    for kind in np.unique(used // _MOST_SHAPES):
+        rows = added[used // _MOST_SHAPES == kind].astype(np.float64)
+        rows -= rows.mean(axis=0)
+        lengths = np.linalg.norm(rows, axis=1)
+        spread = (np.median(lengths) or lengths.max() or 1) * (-1 if kind == 0 else 1)
+        shapes.append(rows / spread)
+        kinds.append((spread * lengths.any(), len(rows)))
+    products = np.vstack(shapes) @ np.vstack(shapes).T
+    np.fill_diagonal(products, 0)  # or a group drawn twice would agree with itself
+    products -= products.mean(axis=0)
+    products -= products.mean(axis=1, keepdims=True)
+    even = np.full(len(products), 1 / len(products))
+    drawn = [(spread, rng.multinomial(count, even, draws)) for spread, count in kinds]
+    weights, squares = (sum(spread**power * times for spread, times in drawn) for power in (1, 2))
+    total = np.sum(weights @ products * weights, axis=1) - squares @ products.diagonal()
+    return total / np.sqrt(np.sum(squares @ products**2 * squares, axis=1) + np.finfo(float).tiny)

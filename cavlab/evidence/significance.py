@@ -16,7 +16,12 @@ from cavlab.core.fit import fit_sample
 from cavlab.core.groups import Ids, numbered
 from cavlab.core.sample import Sample
 from cavlab.core.tcav import checked_gradients
-from cavlab.evidence.bootstrap import Source, example_sources, studentised_errors
+from cavlab.evidence.bootstrap import (
+    Source,
+    example_sources,
+    studentised_errors,
+    studentised_products,
+)
 from cavlab.evidence.noise import Noise
 from cavlab.evidence.parts import Parts
 
@@ -140,10 +145,12 @@ def judge_encoding(sample: Sample, permutations: int, seed: int) -> Significance
     weights = rng.standard_normal((checks.count("permutations", permutations), k))
     weights /= np.linalg.norm(weights, axis=1, keepdims=True)
     resampled = np.sum(weights @ parts.products * weights, axis=1) * np.sqrt(k * (k + 2))
+    total, error = parts.products.sum(), np.linalg.norm(parts.products) or 1
+    # Those weights fail where skewed sets differ in spread, and the bootstrap where groups are few.
+    redrawn = studentised_products(sample, permutations, seed)
+    pvalue = max(_pvalue(resampled, total), _pvalue(redrawn, total / error))
     effect = _in_spreads(np.sqrt(max(parts.signal, 0)), sample.traces)
-    return Significance(
-        _pvalue(resampled, parts.products.sum()), effect, permutations, sample.units
-    )
+    return Significance(pvalue, effect, permutations, sample.units)
 
 
 def encoding_test(
