@@ -51,6 +51,10 @@ __version__ = "0.2.0"
 _NEED_TORCH = {
     "activations": "cavlab.models.layers",
     "gradients": "cavlab.models.layers",
+    "concept_map": "cavlab.models.layers",
+    "next_token": "cavlab.models.texts",
+    "steer": "cavlab.models.editing",
+    "erase": "cavlab.models.editing",
     "sparse_autoencoder": "cavlab.sparsity.autoencoder",
     "explain": "cavlab.reporting.explain",
     "Report": "cavlab.reporting.report",

@@ -134,7 +134,7 @@ def test_a_series_is_pooled_over_time(turn):
     assert_close(activations(model, turn(u), "conv", pool="space"), conv(u).mean(2))
     expected = torch.eye(8)[1] * 2 * conv(u).sum(2)
     assert_close(gradients(model, turn(u), "conv", target=1, pool="space"), expected, 1e-5)
-    with pytest.raises(ValueError, match="would average the channels"):
+    with pytest.raises(ValueError, match="would take the channels"):
         activations(model, turn(u), "conv", pool="tokens")
 
 
@@ -142,7 +142,7 @@ def test_a_model_of_one_size_is_pooled_by_the_width_of_its_weights():
     conv = seeded(lambda: nn.Conv1d(6, 8, 2))
     model = Net(lambda net, x: net.conv(x.reshape(len(x), 6, 10)), conv=conv)
     assert_close(activations(model, SERIES.mT, "conv", pool="space"), conv(SERIES.mT).mean(2))
-    with pytest.raises(ValueError, match="would average the channels"):
+    with pytest.raises(ValueError, match="would take the channels"):
         activations(model, SERIES.mT, "conv", pool="tokens")
 
 

@@ -46,6 +46,18 @@ def changed_weights(model: nn.Module, digest: dict[str, int]) -> set[tuple[str, 
 
 
 @contextmanager
+def hookable() -> Iterator[None]:
+    """No compiler and no fused attention: both skip hooks, and the latter nests its tensors."""
+    with ExitStack() as undo:
+        if "torch._dynamo" in sys.modules:  # slow to import, and loaded if anything is compiled
+            undo.enter_context(torch.compiler.set_stance("force_eager"))
+        attention = torch.backends.mha
+        undo.callback(attention.set_fastpath_enabled, attention.get_fastpath_enabled())
+        attention.set_fastpath_enabled(False)
+        yield
+
+
+@contextmanager
 def borrowed(model: nn.Module) -> Iterator[None]:
     """Eval mode, frozen weights and no compiler; all is put back, come what may."""
     with ExitStack() as undo:
@@ -55,12 +67,7 @@ def borrowed(model: nn.Module) -> Iterator[None]:
             setattr(owner, attribute, value)
 
         undo.enter_context(torch.inference_mode(False))
-        if "torch._dynamo" in sys.modules:  # slow to import, and loaded if anything is compiled
-            undo.enter_context(torch.compiler.set_stance("force_eager"))
-        # The fused attention path skips hooks and hands on nested tensors.
-        attention = torch.backends.mha
-        undo.callback(attention.set_fastpath_enabled, attention.get_fastpath_enabled())
-        attention.set_fastpath_enabled(False)
+        undo.enter_context(hookable())
         if any(isinstance(module, nn.RNNBase) for module in model.modules()):
             change(torch.backends.cudnn, "enabled", False)  # it has no backward in eval mode
         for module in model.modules():

@@ -16,7 +16,8 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset
 from cavlab.models.borrowing import raw_bytes
 from cavlab.models.containers import LABELS, Raw, count_of, inputs_of
 from cavlab.models.image_files import image_files, read_image, upright
-from cavlab.models.outputs import tensors_in
+from cavlab.models.outputs import map_tensors, tensors_in
+from cavlab.models.texts import is_text
 
 Input = torch.Tensor | dict[str, torch.Tensor]
 Transform = Callable[[Any], Any]
@@ -28,6 +29,10 @@ class Example:
 
     value: Input
     source: Path | str | None = None
+
+    @property
+    def shape(self) -> Any:
+        return map_tensors(self.value, torch.Tensor.size)
 
     def digest(self) -> int:
         """Equal for equal examples within one process."""
@@ -62,7 +67,7 @@ class Examples:
         return crc32(b"".join([ascii(self.name).encode(), *map(raw_bytes, tensors_in(first))]))
 
     def batches(self, batch_size: int, run: Callable[[Input], Any]) -> Iterator[list[Example]]:
-        """At most `batch_size` examples of one shape, in order. `run` tries one on the model."""
+        """At most `batch_size` texts, or examples of one shape. `run` tries one on the model."""
         if batch_size < 1:
             raise ValueError(f"batch_size is {batch_size}; it must be at least 1.")
         batch: list[Example] = []
@@ -75,7 +80,7 @@ class Examples:
             else:
                 example = Example(self._tensors(item))
                 untransformed += _extremes(example.value) if self._transform else []
-            before, shape = shape, each_tensor(example.value, torch.Tensor.size)
+            before, shape = shape, list(example.value) if is_text(example.value) else example.shape
             if batch and (len(batch) == batch_size or shape != before):
                 yield batch
                 batch = []
@@ -135,11 +140,6 @@ class Examples:
                 f"{self.name} holds numbers, which skip transform. They are {found}, and transform "
                 f"is {expected}. Prepare them as it would; if every set is ready, leave it out."
             )
-
-
-def each_tensor(value: Input, change: Callable[[torch.Tensor], Any]) -> Any:
-    """The change applied to a tensor, or to each entry of a dict."""
-    return {k: change(x) for k, x in value.items()} if isinstance(value, dict) else change(value)
 
 
 def _extremes(value: Input) -> list[float]:

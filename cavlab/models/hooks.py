@@ -1,6 +1,5 @@
 """Watching layers during one pass, and adding a zero to them that gradients are taken by."""
 
-import copy
 import difflib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -13,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
-from cavlab.models.outputs import tensors_in
+from cavlab.models.outputs import map_tensors, tensors_in
 
 # A layer's activations, which of their steps are real, and how to add a shift to its output.
 Opened = tuple[Tensor | None, Tensor | None, Callable[[Tensor], Any]]
@@ -31,6 +30,8 @@ class Seen:
 
 def find_module(model: nn.Module, layer: str) -> nn.Module:
     """By its name, with or without the prefix that `torch.compile` adds."""
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"model is a {type(model).__name__}; it must be a torch.nn.Module.")
     if not isinstance(layer, str):
         raise TypeError(f"A layer is given by its name, not as a {type(layer).__name__}.")
     modules = dict(model.named_modules(remove_duplicate=False))
@@ -47,6 +48,15 @@ def find_module(model: nn.Module, layer: str) -> nn.Module:
     return modules[name]
 
 
+def check_one_call(layer: str, calls: int) -> None:
+    """A module that runs more than once in a pass needs the number of a call."""
+    if calls > 1 and "#" not in layer:
+        raise ValueError(
+            f"Layer '{layer}' runs {calls} times in one pass. Choose a call, from '{layer}#1' to "
+            f"'{layer}#{calls}', or name the block around it."
+        )
+
+
 @contextmanager
 def watching(modules: Mapping[str, nn.Module], shift: bool = False) -> Iterator[Seen]:
     """Keep the block open for the backward pass, in which a checkpoint runs its layers again."""
@@ -54,7 +64,7 @@ def watching(modules: Mapping[str, nn.Module], shift: bool = False) -> Iterator[
 
     def hook(layer: str, module: nn.Module, args: Any, output: Any) -> Any:
         seen.calls[layer] += 1
-        x, mask, add = _open(module, output)
+        x, mask, add = open_output(module, output)
         if x is None or ("#" in layer and seen.calls[layer] != int(layer.partition("#")[2] or 1)):
             return None
         seen.values[layer] = x.detach().clone()
@@ -74,7 +84,8 @@ def watching(modules: Mapping[str, nn.Module], shift: bool = False) -> Iterator[
         yield seen
 
 
-def _open(module: nn.Module, output: Any) -> Opened:
+def open_output(module: nn.Module, output: Any) -> Opened:
+    """A layer is read, and changed, at the first tensor of its output."""
     x = next(tensors_in(output), None)
     if isinstance(module, nn.RNNBase) and getattr(output[0], "ndim", 3) == 3:  # or packed
         return _open_recurrent(module, *output)
@@ -108,14 +119,4 @@ def _open_recurrent(rnn: nn.RNNBase, steps: Any, state: Any) -> Opened:
 
 def _replace(output: Any, old: Any, new: Tensor) -> Any:
     """The same kind of output, with `new` wherever it held `old`."""
-    if not any(x is old for x in tensors_in(output)):
-        return output
-    if isinstance(output, Mapping):
-        changed: Any = copy.copy(output)
-        for key, part in output.items():
-            changed[key] = _replace(part, old, new)
-        return changed
-    if isinstance(output, tuple | list):
-        rebuild = getattr(output, "_make", type(output))  # named tuples have _make
-        return rebuild([_replace(part, old, new) for part in output])
-    return new
+    return map_tensors(output, lambda x: new if x is old else x)

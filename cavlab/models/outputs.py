@@ -1,5 +1,6 @@
 """Finding the logits in what a model returns, and their gradients."""
 
+import copy
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -24,6 +25,21 @@ def tensors_in(nest: Any) -> Iterator[torch.Tensor]:
     elif isinstance(nest, Mapping | tuple | list):
         for part in nest.values() if isinstance(nest, Mapping) else nest:
             yield from tensors_in(part)
+
+
+def map_tensors(nest: Any, change: Callable[[torch.Tensor], Any]) -> Any:
+    """The same kind of nest, with the change applied to each of its tensors."""
+    if isinstance(nest, torch.Tensor):
+        return change(nest)
+    if next(tensors_in(nest), None) is None:
+        return nest
+    if isinstance(nest, Mapping):
+        changed: Any = copy.copy(nest)
+        for key, part in nest.items():
+            changed[key] = map_tensors(part, change)
+        return changed
+    rebuild = getattr(nest, "_make", type(nest))  # named tuples have _make
+    return rebuild([map_tensors(part, change) for part in nest])
 
 
 def logits_of(output: Any, target: Target, size: int) -> torch.Tensor:

@@ -1,12 +1,14 @@
 """What a few extra passes over the first examples can tell about a model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
+import torch
 
-from cavlab.models.examples import Example, Input, each_tensor
-from cavlab.models.outputs import tensors_in
-from cavlab.models.pooling import Shape, stack_rows
+from cavlab.models.examples import Example, Input
+from cavlab.models.outputs import map_tensors, tensors_in
+from cavlab.models.pooling import Layout, Shape, stack_rows
+from cavlab.models.texts import MASK, Text, trimmed
 
 # The shapes of the layers that one input reached, and whether the pass came to its end.
 Attempt = Callable[[Input], tuple[dict[str, Shape], bool]]
@@ -31,7 +33,31 @@ def check_independence(
             )
 
 
-def check_pooling(attempt: Attempt, value: Input, pool: str, widths: set[int]) -> None:
+def ignores_padding(
+    results: Callable[[list[Text]], list[torch.Tensor]], text: Text, rounding: float
+) -> bool:
+    """Whether the start of a text gives the same layers and outputs with padding as without.
+
+    results: of a batch of texts, padded on the right.
+    """
+    whole = trimmed(text)
+    if (length := len(whole[MASK]) // 2) == 0:
+        whole, length = {key: torch.cat([x, x]) for key, x in whole.items()}, 1
+    start = {key: x[:length] for key, x in whole.items()}
+    try:
+        for alone, beside in zip(results([start, start]), results([start, whole]), strict=True):
+            if alone.ndim == 3 and (alone.shape[1], beside.shape[1]) == (length, len(whole[MASK])):
+                beside = beside[:, :length]
+            if alone.shape != beside.shape or alone.shape[:1] != (2,):
+                return False
+            if not (alone[0].float() - beside[0]).norm() <= rounding * alone[0].float().norm():
+                return False
+    except ValueError:
+        return False
+    return True
+
+
+def check_pooling(attempt: Attempt, value: Input, pool: str, layouts: Mapping[str, Layout]) -> None:
     """Positions are the axes that shrink with the input, and pooling must keep the other one."""
     shapes, _ = attempt(value)
     sides = next(tensors_in(value)).shape
@@ -41,22 +67,22 @@ def check_pooling(attempt: Attempt, value: Input, pool: str, widths: set[int]) -
             continue
         reached = [half[layer] for half in halves if len(half.get(layer, ())) == len(shape)]
         first, last = (shape[i] == 1 or any(x[i] != shape[i] for x in reached) for i in (0, -1))
-        # A model of one size: two equal sides are positions, or else a width of the weights is not.
+        # A model of one size: two equal sides are positions, or else its weights must tell.
         square = shape[0] == shape[1] != shape[-1], shape[0] != shape[-2] == shape[-1]
         if first == last and any(square):
             first, last = square
-        elif not (first or last) and (shape[0] in widths) != (shape[-1] in widths):
-            first, last = shape[-1] in widths, shape[0] in widths
+        elif not (first or last):
+            first, last = (end not in layouts[layer].ends(shape) for end in (0, -1))
         if pool == "space" and not last:
             raise ValueError(
                 f"pool='space' needs (channels, positions), but the last axis of layer '{layer}', "
                 f"{shape}, does not follow the input's size. If its channels come last, use "
                 "pool='tokens'; otherwise pool=None."
             )
-        if pool == "tokens" and last and not first:
+        if pool != "space" and last and not first:
             raise ValueError(
-                f"pool='tokens' would average the channels of layer '{layer}', {shape}, which come "
-                "first. Use pool='space'."
+                f"pool='{pool}' would take the channels of layer '{layer}', {shape}, for tokens: "
+                "they come first. Use pool='space'."
             )
 
 
@@ -64,7 +90,7 @@ def check_not_batches(attempt: Attempt, value: Input, name: str) -> None:
     """If a row of an example would do as an example too, it may be a batch."""
     if (
         all(x.ndim > 1 for x in tensors_in(value))
-        and attempt(each_tensor(value, lambda x: x[0]))[1]
+        and attempt(map_tensors(value, lambda x: x[0]))[1]
     ):
         raise ValueError(
             f"It is unclear whether {name} yields examples or batches. Join batches with "
@@ -74,4 +100,4 @@ def check_not_batches(attempt: Attempt, value: Input, name: str) -> None:
 
 def _cut(value: Input, sides: Shape, axis: int) -> Input:
     half = (sides[axis] + 1) // 2
-    return each_tensor(value, lambda x: x.narrow(axis, 0, half) if x.shape == sides else x)
+    return map_tensors(value, lambda x: x.narrow(axis, 0, half) if x.shape == sides else x)

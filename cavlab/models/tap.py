@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,12 @@ import torch
 from torch import nn
 from torch.utils.data import default_collate
 
+from cavlab.models import rehearsal, texts
 from cavlab.models.borrowing import Generators, borrowed, placement
-from cavlab.models.examples import Example, Examples, Input, each_tensor
-from cavlab.models.hooks import Seen, find_module, watching
-from cavlab.models.outputs import Target, logit_gradients, logits_of, tensors_in
-from cavlab.models.pooling import POOLS, Shape, to_rows
-from cavlab.models.rehearsal import check_independence, check_not_batches, check_pooling
+from cavlab.models.examples import Example, Examples, Input
+from cavlab.models.hooks import Seen, check_one_call, find_module, watching
+from cavlab.models.outputs import Target, logit_gradients, logits_of, map_tensors, tensors_in
+from cavlab.models.pooling import POOLS, Layout, Shape, to_rows
 
 Rows = dict[str, np.ndarray]  # by layer
 
@@ -29,6 +30,7 @@ class Reading:
     examples: list[Example]
     activations: Rows
     gradients: list[Rows]
+    masks: dict[str, torch.Tensor | None]
 
 
 class Tap:
@@ -40,10 +42,8 @@ class Tap:
     """
 
     def __init__(self, model: nn.Module, layers: Sequence[str], pool: str | None) -> None:
-        if not isinstance(model, nn.Module):
-            raise TypeError(f"model is a {type(model).__name__}; it must be a torch.nn.Module.")
-        if pool not in POOLS:
-            raise ValueError(f"pool is {pool!r}; it must be one of {POOLS}.")
+        if pool is not None and pool not in POOLS:
+            raise ValueError(f"pool is {pool!r}; it must be None or one of {list(POOLS)}.")
         if not layers or len(set(layers)) < len(layers):
             raise ValueError(f"layers is {list(layers)}; name at least one layer, each once.")
         self.model, self.pool, self.lone_output = model, pool, False
@@ -53,6 +53,7 @@ class Tap:
         self._rounding = max(1e-3, 4 * torch.finfo(self._dtype or torch.float32).eps)
         self._firsts: dict[str, tuple[str, object]] = {}
         self._rehearsed: set[str] = set()
+        self._may_pad: bool | None = None
 
     def __enter__(self) -> "Tap":
         self._undo = ExitStack()
@@ -66,9 +67,12 @@ class Tap:
         self, examples: Examples, batch_size: int, targets: Sequence[Target] = ()
     ) -> Iterator[Reading]:
         """Each example goes forward once, and backward once per target, besides the rehearsal."""
+        if getattr(self.model, "can_generate", bool)():  # its classes are next tokens
+            targets = [k if callable(k) else texts.next_token(k) for k in targets]
         with Generators(0, self._device):
             generators = Generators(examples.seed(), self._device)
-        batches = examples.batches(batch_size, lambda value: self._run([value], examples.name))
+        mixed = examples.batches(batch_size, lambda value: self._run([value], examples.name))
+        batches = (part for batch in mixed for part in self._parts(batch))
         done = 0
         while True:
             with generators, torch.set_grad_enabled(bool(targets)):
@@ -82,10 +86,28 @@ class Tap:
             done += len(batch)
             yield reading
 
+    def _parts(self, batch: list[Example]) -> list[list[Example]]:
+        """Texts share a pass if the model ignores padding, and else only those of one shape do."""
+        values: list[Any] = [example.value for example in batch]
+        if not texts.is_text(values[0]):
+            return [batch]
+        alike = [list(part) for _, part in groupby(batch, lambda example: example.shape)]
+        if self._may_pad is None and (alike[1:] or not all(x[texts.MASK].all() for x in values)):
+            shortest = min(values, key=lambda x: max(int(x[texts.MASK].count_nonzero()), 16))
+            self._may_pad = rehearsal.ignores_padding(self._padded_pass, shortest, self._rounding)
+        return [batch[run] for run in texts.similar_lengths(values)] if self._may_pad else alike
+
+    def _padded_pass(self, values: list[texts.Text]) -> list[torch.Tensor]:
+        with Generators(0, self._device), torch.no_grad(), watching(self.modules) as seen:
+            output = self._call(texts.padded(values, self.model), "a trial")
+        if not (results := list(tensors_in(output))):
+            raise ValueError("The output hides its tensors, so padding cannot be cut from them.")
+        return [*seen.values.values(), *results]
+
     def _check_set(self, examples: Examples, value: Input) -> None:
         """Every set must have the form of the first."""
         if examples.may_hold_batches:
-            check_not_batches(self._attempt, value, examples.name)
+            rehearsal.check_not_batches(self._attempt, value, examples.name)
         axes = max((x.ndim for x in tensors_in(value)), default=0)
         for what, own in [("columns", examples.columns), ("number of axes", axes)]:
             name, first = self._firsts.setdefault(what, (examples.name, own)) if own else ("", own)
@@ -98,14 +120,14 @@ class Tap:
     def _rehearse(self, batch: list[Example], targets: Sequence[Target], name: str) -> None:
         """Each question is asked once, of the first batch that can answer it."""
         if self.pool and "pooling" not in self._rehearsed:
-            widths = {len(weight) for weight in self.model.parameters() if weight.ndim}
-            check_pooling(self._attempt, batch[0].value, self.pool, widths)
+            layouts = {layer: Layout(self.model, layer) for layer in self.modules}
+            rehearsal.check_pooling(self._attempt, batch[0].value, self.pool, layouts)
             self._rehearsed.add("pooling")
         if ("logits" if targets else "layers") not in self._rehearsed:
             first = batch[0].digest()
             if other := next((each for each in batch[:0:-1] if each.digest() != first), None):
                 rows = partial(self._rows_and_logits, targets=targets, name=name)
-                check_independence(rows, batch[0], other, self._rounding)
+                rehearsal.check_independence(rows, batch[0], other, self._rounding)
                 self._rehearsed |= {"layers", "logits"} if targets else {"layers"}
 
     def _attempt(self, value: Input) -> tuple[dict[str, Shape], bool]:
@@ -119,20 +141,19 @@ class Tap:
 
     def _rows_and_logits(self, batch: list[Example], targets: Sequence[Target], name: str) -> Rows:
         with Generators(0, self._device), watching(self.modules) as seen:
-            output, rows = self._forward(batch, seen, name)
+            logits, rows = self._forward(batch, targets[:1], seen, name)
         rows = {f"layer '{layer}'": x for layer, x in rows.items()}
         if targets:
-            rows["the output"] = logits_of(output, targets[0], 2).float().numpy(force=True)
+            rows["the output"] = logits[0].float().numpy(force=True)
         return rows
 
     def _pass(
         self, batch: list[Example], targets: Sequence[Target], name: str, first: bool
     ) -> Reading:
         with watching(self.modules, shift=bool(targets)) as seen:
-            output, rows = self._forward(batch, seen, name)
-            reading = Reading(batch, rows, [])
-            for target in targets:
-                logits = logits_of(output, target, len(batch))
+            by_target, rows = self._forward(batch, targets, seen, name)
+            reading = Reading(batch, rows, [], seen.masks)
+            for target, logits in zip(targets, by_target, strict=True):
                 self.lone_output |= logits.shape[1] == 1 and not callable(target)
                 shifts = list(seen.shifts.values())
                 slopes = logit_gradients(logits, target, shifts, self._rounding if first else None)
@@ -146,12 +167,18 @@ class Tap:
                             "use_reentrant=False cuts it off. Choose a layer that the output needs."
                         )
                     mask = seen.masks.get(layer)
+                    if callable(target) and mask is not None:
+                        texts.check_padding_unread(slope, mask)
                     reading.gradients[-1][layer] = to_rows(slope, self.pool, mask, mean=False)[0]
         return reading
 
-    def _forward(self, batch: list[Example], seen: Seen, name: str) -> tuple[Any, Rows]:
-        output, rows = self._run([example.value for example in batch], name), {}
-        mask = _attention_mask(batch, self.pool)
+    def _forward(
+        self, batch: list[Example], targets: Sequence[Target], seen: Seen, name: str
+    ) -> tuple[list[torch.Tensor], Rows]:
+        """The logits for each target, and the rows of each layer."""
+        inputs = self._collated([example.value for example in batch])
+        output, rows = self._call(inputs, name), {}
+        mask = texts.mask_of(inputs, self.pool)
         for layer in self.modules:
             x, calls = seen.values.get(layer), seen.calls[layer]
             if x is None:
@@ -159,11 +186,7 @@ class Tap:
                     f"Layer '{layer}' gave no tensor: its module ran {calls} times in a pass. Name "
                     "a module that the model calls."
                 )
-            if calls > 1 and "#" not in layer:
-                raise ValueError(
-                    f"Layer '{layer}' runs {calls} times in one pass. Choose a call, from "
-                    f"'{layer}#1' to '{layer}#{calls}', or name the block around it."
-                )
+            check_one_call(layer, calls)
             if x.shape[:1] != (len(batch),):
                 raise ValueError(
                     f"Layer '{layer}' gives shape {tuple(x.shape)} for {len(batch)} examples. "
@@ -176,15 +199,29 @@ class Tap:
                     f"{self.shapes[layer]} was expected. CAVs need one width: use the same model "
                     "and one input size, or pool='space' or pool='tokens'."
                 )
-        return output, rows
+        alone = texts.one_by_one(output, inputs) if any(map(callable, targets)) else []
+        return [
+            torch.cat([logits_of(each, target, 1) for each in alone])
+            if alone and callable(target)
+            else logits_of(output, target, len(batch))
+            for target in targets
+        ], rows
+
+    def _collated(self, values: list[Any]) -> Input:
+        if self._may_pad and texts.is_text(values[0]):
+            return texts.padded(values, self.model)
+        return default_collate(values)
 
     def _run(self, values: list[Input], name: str) -> Any:
+        return self._call(self._collated(values), name)
+
+    def _call(self, inputs: Input, name: str) -> Any:
         """A dict goes in as keyword arguments, unless `forward` takes it whole."""
 
         def move(x: torch.Tensor) -> torch.Tensor:
             return x.to(self._device, self._dtype if x.is_floating_point() else None)
 
-        inputs = each_tensor(default_collate(values), move)
+        inputs = map_tensors(inputs, move)
         try:
             if isinstance(inputs, dict):
                 arguments = inspect.signature(self.model.forward).parameters.values()
@@ -194,25 +231,12 @@ class Tap:
         except torch.OutOfMemoryError:
             raise
         except Exception as error:
-            form = each_tensor(inputs, lambda x: f"{x.dtype} {tuple(x.shape)}")
+            form = map_tensors(inputs, lambda x: f"{x.dtype} {tuple(x.shape)}")
             raise ValueError(
                 f"The model fails on a batch of {name}, {form}: {error}\nGive each example the "
                 "shape, type and scale that it has in training, and a dict the names of the "
                 "model's arguments. Only PIL images, paths and texts go through transform."
             ) from error
-
-
-def _attention_mask(batch: list[Example], pool: str | None) -> torch.Tensor | None:
-    values: list[Any] = [example.value for example in batch]
-    masks = [key for key in values[0] if "mask" in key] if isinstance(values[0], dict) else []
-    if "attention_mask" in masks:
-        return torch.stack([value["attention_mask"] for value in values])
-    if masks and pool == "tokens":
-        raise ValueError(
-            f"It is unclear which tokens {masks} marks. pool='tokens' reads 'attention_mask', "
-            "which is 1 at real tokens and 0 at padding."
-        )
-    return None
 
 
 def _check_finite(reading: Reading, done: int, name: str) -> None:

@@ -51,7 +51,7 @@ def explain(
     concepts: examples by name. random: one pool of non-concept examples. inputs: inputs of the
     class `target`, or `{class: inputs}`. Examples are a tensor, array, dict of tensors, dataset,
     loader, list or folder of images; `transform` turns an image or a text into the model's input.
-    pool: None flattens a layer; "space" and "tokens" average it. relative: set each concept
+    pool: as for `activations`. target: as for `gradients`, or a list. relative: set each concept
     against the other concepts, not against `random`. method, options: as for `fit_cav`.
     concept_groups, random_groups, input_groups: an id per example, arranged like the examples, for
     groups that the activations do not reveal. An id in a concept and in its rivals is a pair.

@@ -4,11 +4,14 @@ import hashlib
 import json
 import os
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
+from torch import nn
 
 from cavlab.core.cav import CAV
 from cavlab.reporting.cavset import CAVSet
@@ -18,10 +21,22 @@ FORMAT, VERSION = "cavlab.cavs", 2
 _FIELDS = ("threshold", "method", "lam", "n_concept", "n_random", "options")
 
 
-def save_cavs(cavs: CAVSet, path: str | os.PathLike) -> None:
-    """Write `report.cavs` to `path`. An earlier file there is replaced whole or not at all."""
+def save_cavs(
+    cavs: Mapping[tuple[str, str], Any],
+    path: str | os.PathLike,
+    *,
+    model: nn.Module | None = None,
+    pool: str | None = None,
+) -> None:
+    """Write CAVs to `path`. An earlier file there is replaced whole or not at all.
+
+    cavs: `report.cavs`, or your own as `{(concept, layer): CAV or vector}`. With your own, give
+    the `pool` that they were fitted to, and their `model`, so that another one can be refused.
+    """
     if not isinstance(cavs, CAVSet):
-        raise TypeError(f"save_cavs takes report.cavs first, but got a {type(cavs).__name__}.")
+        cavs = CAVSet.of(cavs, model, pool)
+    elif model is not None or pool not in (None, cavs.pool):
+        raise ValueError("These CAVs know their model and their pooling. Leave both out.")
     path = Path(path).expanduser().resolve()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot save '{path}': there is no folder '{path.parent}'.")

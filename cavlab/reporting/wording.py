@@ -113,7 +113,8 @@ def methods(table: pd.DataFrame, cavs: CAVSet, alpha: float, relative: bool) -> 
     options = [f"{name} = {value}" for name, value in first.options.items()]
     options += [f"lambda = {span([x.lam for x in cavs.values()], '.3g')}"] if first.lam else []
     how = _METHODS[first.method] + f" ({', '.join(options)})" * bool(options)
-    pooling = f"averaged over {cavs.pool}" if cavs.pool else "flattened"
+    taken = "read at the {} token" if cavs.pool in ("first", "last") else "averaged over {}"
+    pooling = taken.format(cavs.pool) if cavs.pool else "flattened"
     rivals = "of the other concepts" if relative else "non-concept examples"
     return (
         f"Concept activation vectors were {how} at {', '.join(cavs.shapes)}, {pooling}, from "
