@@ -30,7 +30,9 @@ sphinx:
   recursive_update: true
   config:
     language: en
+    pyodide_url: https://cdn.jsdelivr.net/pyodide/v314.0.3/full/pyodide.mjs # empty: no JupyterLite
     myst_heading_anchors: 3
+    myst_heading_slug_func: bookglue.pages.lab_anchor
     nb_render_markdown_format: myst
     nb_merge_streams: true
     nb_ipywidgets_js: {}
@@ -47,6 +49,8 @@ sphinx:
     autodoc_inherit_docstrings: false
     html_static_path: [book/_static]
     html_css_files: [book.css]
+    html_js_files: [book.js]
+    html_favicon: book/_static/favicon.svg
     html_show_copyright: false
     html_context:
       default_mode: auto

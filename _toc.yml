@@ -23,6 +23,11 @@ parts:
     chapters:
       - file: chapters/12-sparsity
       - file: chapters/13-your-model
+  - caption: IV. Using a CAV
+    numbered: 2
+    chapters:
+      - file: chapters/14-shortcut
+      - file: chapters/15-steering
   - caption: Reference
     chapters:
       - file: book/notation

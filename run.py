@@ -122,6 +122,14 @@ def book(arguments: list[str]) -> None:
         shutil.rmtree(BUILD / stale, ignore_errors=True)
     jupyter_book(*arguments)
     print(f"Open {(BUILD / 'html' / 'index.html').as_uri()}")
+    print('For "Run in your browser", serve it: python3 run.py serve')
+
+
+def serve(arguments: list[str]) -> None:
+    """serve the built site to this computer alone, on port 8000 or the one given"""
+    if not (BUILD / "html" / "index.html").exists():
+        sys.exit("There is no site yet. Build it first: python3 run.py book")
+    python("-m", "http.server", "--bind=127.0.0.1", f"--directory={BUILD / 'html'}", *arguments)
 
 
 def pdf(arguments: list[str]) -> None:
@@ -145,7 +153,9 @@ def lab(arguments: list[str]) -> None:
     """open JupyterLab at the first chapter"""
     first = min(ROOT.glob("chapters/*.ipynb")).relative_to(ROOT).as_posix()
     encrypt = "--MappingKernelManager.transport_encryption=auto"  # or every kernel warns
-    python("-m", "jupyterlab", f"--LabApp.default_url=/lab/tree/{first}", encrypt, *arguments)
+    settings = f"--LabApp.app_settings_dir={ROOT / 'book' / '_ext' / 'lab'}"
+    start = f"--LabApp.default_url=/lab/tree/{first}"
+    python("-m", "jupyterlab", start, encrypt, settings, *arguments)
 
 
 def data(arguments: list[str]) -> None:
@@ -179,7 +189,8 @@ def setup(arguments: list[str]) -> None:
 
 
 COMMANDS = {
-    each.__name__: each for each in (book, test, lab, pdf, data, assignments, grade, totals, setup)
+    each.__name__: each
+    for each in (book, serve, test, lab, pdf, data, assignments, grade, totals, setup)
 }
 
 

@@ -11,7 +11,7 @@ import nbformat
 
 ROOT = Path(__file__).parents[1]
 CHAPTERS = sorted(ROOT.glob("chapters/*.ipynb"))
-NOTEBOOKS = [*sorted(ROOT.glob("book/*.ipynb")), *CHAPTERS]
+NOTEBOOKS = [ROOT / "book" / "index.ipynb", *CHAPTERS]
 # As in `layer = "conv2"  # where we cut; try "conv3"`.
 SETTING = re.compile(r"^(?P<name>\w+) = (?P<value>.+?)  # (?:.*; )?try (?P<other>.+)$", re.M)
 

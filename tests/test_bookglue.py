@@ -29,6 +29,7 @@ def build(folder, *code, repository="", front="# Front"):
         shutil.copytree(ROOT / "book" / name, folder / "book" / name, dirs_exist_ok=True)
     config = yaml.safe_load((ROOT / "_config.yml").read_text(encoding="utf-8"))
     config["repository"]["url"] = repository
+    config["sphinx"]["config"]["pyodide_url"] = ""  # tests/browser has JupyterLite
     (folder / "_config.yml").write_text(yaml.safe_dump(config))
     (folder / "_toc.yml").write_text("format: jb-book\nroot: book/index\nchapters: [file: one]")
     (folder / "book" / "index.md").write_text(front, encoding="utf-8")

@@ -18,7 +18,7 @@ from cavlab.display.figures import (
     show,
 )
 from cavlab.display.plots import arrow, clouds, dots, gallery, score_densities, score_histograms
-from cavlab.display.widgets import drag, explore
+from cavlab.display.widgets import drag, explore, explore_text
 
 __all__ = [
     "CONCEPT",
@@ -33,6 +33,7 @@ __all__ = [
     "dots",
     "drag",
     "explore",
+    "explore_text",
     "figure",
     "gallery",
     "say",

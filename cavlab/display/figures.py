@@ -3,13 +3,17 @@
 import base64
 import html
 import io
+import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import matplotlib.style
 from IPython.display import Markdown, display
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 from PIL import Image
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers. Two are reserved.
@@ -25,29 +29,60 @@ def figure(columns: int = 1, rows: int = 1, *, height: float = 3.2, **options: A
     return fig, fig.subplots(rows, columns, **options)
 
 
-def render(fig: Figure) -> Image.Image:
-    """The figure as pixels."""
-    canvas = FigureCanvasAgg(fig)
-    canvas.draw()
-    return Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
+def is_static() -> bool:
+    """Whether the book's build is running the notebook, for a page that has no kernel."""
+    return os.environ.get("CAVLAB_STATIC") == "1"
 
 
-def _encode(picture: Image.Image, kind: str, **options: int) -> str:
-    buffer = io.BytesIO()
-    picture.save(buffer, kind, **options)
-    return base64.b64encode(buffer.getvalue()).decode()
+@dataclass(frozen=True)
+class Picture:
+    """A drawn figure. `as_drawn` holds the parts whose colours are data, in shares of its size."""
+
+    pixels: Image.Image
+    as_drawn: tuple[tuple[float, ...], ...]
+
+    @classmethod
+    def of(cls, fig: Figure) -> "Picture":
+        if is_static():  # sharp when enlarged on a phone; a live redraw must be quick instead
+            fig.set_dpi(200)
+        canvas = FigureCanvasAgg(fig)
+        canvas.draw()
+        pixels = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())
+        boxes = [
+            Bbox.intersection(each.get_window_extent(), ax.bbox)
+            for ax in fig.axes
+            for each in ax.images
+        ]
+        shaded = (ax for ax in fig.axes for each in ax.collections if isinstance(each, ContourSet))
+        boxes += [ax.bbox for ax in shaded]
+        shares = (box.transformed(fig.transFigure.inverted()).extents for box in boxes if box)
+        return cls(pixels.convert("RGB"), tuple(sorted({tuple(x.round(4)) for x in shares})))
+
+    def encoded(self, kind: str, **options: int) -> str:
+        buffer = io.BytesIO()
+        self.pixels.save(buffer, kind, **options)
+        return base64.b64encode(buffer.getvalue()).decode()
+
+    def markup(self, alt: str) -> str:
+        """An image that carries its own pixels, and the shape that the dark theme inverts."""
+        corners = [(0.0, 0.0), (1, 0), (1, 1), (0, 1), (0, 0)]
+        for x0, y0, x1, y1 in self.as_drawn:
+            corners += [(x0, y0), (x1, y0), (x1, y1), (x0, y1), (x0, y0), (0, 0)]
+        shape = ",".join(f"{x:.2%} {1 - y:.2%}" for x, y in corners)
+        source = "data:image/webp;base64," + self.encoded("webp", quality=80, method=2)
+        return (
+            f'<div class="cav-picture"><img class="cav-figure" src="{source}" '
+            f'alt="{html.escape(alt)}" style="width:900px;max-width:100%;height:auto">'
+            f'<span style="clip-path:polygon(evenodd,{shape})"></span></div>'
+        )
+
+    def for_print(self, alt: str) -> dict[str, str]:
+        return {"image/png": self.encoded("png", compress_level=3), "text/plain": alt}
 
 
-def image_tag(picture: Image.Image, alt: str, *, hidden: bool = False) -> str:
-    """An HTML image that carries its own pixels."""
-    source = "data:image/webp;base64," + _encode(picture, "webp", quality=85, method=2)
-    style = "max-width:100%;height:auto" + (";display:none" if hidden else "")
-    return f'<img class="cav-figure" src="{source}" alt="{html.escape(alt)}" style="{style}">'
-
-
-def publish(markup: str, still: Image.Image, alt: str) -> None:
-    """Display HTML, with a still picture for print."""
-    display({"text/html": markup, "image/png": _encode(still, "png"), "text/plain": alt}, raw=True)
+def publish(markup: str, for_print: dict[str, str]) -> None:
+    """Display HTML, with other forms of it by MIME type."""
+    display({"text/html": markup} | for_print, raw=True)
 
 
 def say(text: str) -> None:
@@ -57,6 +92,6 @@ def say(text: str) -> None:
 
 def show(fig: Figure, *, caption: str, alt: str) -> None:
     """Display a figure above its Markdown caption; `alt` describes it to a screen reader."""
-    picture = render(fig)
-    publish(image_tag(picture, alt), picture, alt)
+    picture = Picture.of(fig)
+    publish(picture.markup(alt), picture.for_print(alt))
     say(caption)

@@ -52,8 +52,12 @@ def score_densities(ax: Axes, scores: GaussianScores, **style: Any) -> None:
 
 def gallery(ax: Axes, pictures: ArrayLike, columns: int = 8, title: str = "") -> None:
     """Images (n, 3, height, width) in [0, 1], side by side; n is a multiple of `columns`."""
-    padded = np.pad(np.asarray(pictures), [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=1)
-    rows = [np.concatenate(row, axis=2) for row in padded.reshape(-1, columns, *padded.shape[1:])]
-    ax.imshow(np.concatenate(rows, axis=1).transpose(1, 2, 0).clip(0, 1), interpolation="nearest")
+    pictures = np.moveaxis(np.asarray(pictures), 1, -1).clip(0, 1)
+    height, width = np.add(pictures.shape[1:3], 2)  # with a margin of one pixel
+    for i, picture in enumerate(pictures):
+        top, left = i // columns * height + 1, i % columns * width + 1
+        extent = left, left + width - 2, top + height - 2, top
+        ax.imshow(picture, extent=extent, interpolation="nearest")
+    ax.set(xlim=(0, columns * width), ylim=(len(pictures) // columns * height, 0))
     ax.set_title(title, loc="left")
     ax.set_axis_off()

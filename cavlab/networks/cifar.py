@@ -20,7 +20,7 @@ from torch import nn
 from torchvision import datasets
 
 from cavlab.networks import hub, patience, shapes
-from cavlab.networks.resnet import ThumbnailResNet, pretrained_resnet18, resnet18
+from cavlab.networks.resnet import Enlarge, ThumbnailResNet, pretrained_resnet18, resnet18
 from cavlab.networks.training import train
 
 CLASSES = (
@@ -155,10 +155,28 @@ def load() -> Bed:
         model = adapted_resnet18(images("train"))
         return Bed("ResNet-18 on CIFAR-10", model, CLASSES, images("pool"), images("test"))
     except OSError as error:
-        scenes = shapes.sample(6000, seed=0), shapes.sample(5000, seed=1)
-        pool, test = (Images(each.images(), each.shape) for each in scenes)
-        name = "Stand-in: small CNN on generated images"
-        return Bed(name, shapes.network(), shapes.CLASSES, pool, test, missing=str(error))
+        return _stand_in(shapes.network(), error)
+
+
+def load_frozen() -> Bed:
+    """As `load`, but the model only makes features: ImageNet's ResNet-18, up to `layer3`.
+
+    The stand-in is two blocks of the small CNN.
+    """
+    try:
+        stages = list(pretrained_resnet18().children())[:-3]
+        model = nn.Sequential(Enlarge(), *stages).eval().requires_grad_(False)
+        return Bed("Frozen ResNet-18 on CIFAR-10", model, CLASSES, images("pool"), images("test"))
+    except OSError as error:
+        blocks = list(shapes.network(shortcut=0).children())[:2]
+        return _stand_in(nn.Sequential(*blocks).eval().requires_grad_(False), error)
+
+
+def _stand_in(model: nn.Module, reason: OSError) -> Bed:
+    scenes = shapes.sample(6000, seed=0), shapes.sample(5000, seed=1)
+    pool, test = (Images(each.images(), each.shape) for each in scenes)
+    name = "Stand-in: small CNN on generated images"
+    return Bed(name, model, shapes.CLASSES, pool, test, missing=str(reason))
 
 
 def main() -> None:

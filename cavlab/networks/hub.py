@@ -8,7 +8,9 @@ from cavlab.networks import patience
 
 RESNET = "timm/resnet18.a1_in1k"
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+DISTILGPT2 = "distilbert/distilgpt2"
 REVISIONS = {
+    DISTILGPT2: "2290a62682d06624634c1f46a6ad5be0f47f38aa",
     RESNET: "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     DISTILBERT: "714eb0fa89d2f80546fda750413ed43d93601a13",
 }
@@ -16,6 +18,7 @@ REVISIONS = {
 FILES = {
     RESNET: ["model.safetensors"],
     DISTILBERT: ["config.json", "tokenizer_config.json", "vocab.txt", "model.safetensors"],
+    DISTILGPT2: ["config.json", "tokenizer_config.json", "tokenizer.json", "model.safetensors"],
 }
 
 

@@ -12,12 +12,19 @@ IMAGENET_MEAN = [0.485, 0.456, 0.406]
 IMAGENET_SD = [0.229, 0.224, 0.225]
 
 
-class ThumbnailResNet(ResNet):
+class Enlarge(nn.Module):
     """Takes 32 x 32 images in [0, 1], and enlarges them so that the last block is not one pixel."""
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         enlarged = nn.functional.interpolate(images, size=64, mode="bilinear")
-        return super().forward(normalize(enlarged, IMAGENET_MEAN, IMAGENET_SD))
+        return normalize(enlarged, IMAGENET_MEAN, IMAGENET_SD)
+
+
+class ThumbnailResNet(ResNet):
+    """ResNet behind `Enlarge`."""
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return super().forward(Enlarge().forward(images))
 
 
 def resnet18(classes: int, kind: type[ResNet] = ResNet) -> ResNet:

@@ -17,7 +17,7 @@ from playwright.sync_api import expect
 
 pytestmark = pytest.mark.browser
 ROOT = Path(__file__).parents[2]
-NOTEBOOKS = sorted([*ROOT.glob("book/*.ipynb"), *ROOT.glob("chapters/*.ipynb")])
+NOTEBOOKS = [ROOT / "book" / "index.ipynb", *sorted(ROOT.glob("chapters/*.ipynb"))]
 SETTINGS = {
     "notebook-extension/tracker": {"windowingMode": "none"},  # draw cells that are out of view
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},

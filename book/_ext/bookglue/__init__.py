@@ -2,9 +2,29 @@
 
 from sphinx.application import Sphinx
 
-from bookglue import assignments, execution, launch, pages, printing
+from bookglue import (
+    assignments,
+    downloads,
+    execution,
+    formulas,
+    launch,
+    lite,
+    pages,
+    printing,
+    search,
+)
 
 
 def setup(app: Sphinx) -> None:
-    for module in (assignments, execution, launch, pages, printing):
+    for module in (
+        assignments,
+        downloads,
+        execution,
+        formulas,
+        launch,
+        lite,
+        pages,
+        printing,
+        search,
+    ):
         module.connect(app)

@@ -10,9 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
+from docutils.nodes import make_id
 from sphinx.application import Sphinx
 from sphinx.config import Config
 from sphinx.errors import ConfigError
+
+from bookglue.lite import GETTING_CAVLAB
 
 PUBLISHED_BRANCH = "gh-pages"
 GITHUB = re.compile(r"https://github\.com/([\w-]+)/([\w.-]+?)(?:\.git)?/?")
@@ -63,12 +66,14 @@ def colab_copy(path: Path, pagename: str, address: str, branch: str) -> nbformat
 
     def on_the_site(link: re.Match) -> str:
         page = posixpath.normpath(posixpath.join(posixpath.dirname(pagename), link[1]))
-        return f"](https://{owner}.github.io/{name}/{page}.html{link[2] or ''})"
+        anchor = f"#{make_id(link[2])}" if link[2] else ""
+        return f"](https://{owner}.github.io/{name}/{page}.html{anchor})"
 
     notebook = nbformat.read(path, as_version=4)
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
             cell.source = RELATIVE_LINK.sub(on_the_site, plain_markdown(cell.source))
+            cell.source = GETTING_CAVLAB.sub("", cell.source)
         elif {"hide-input", "hide-cell"} & set(cell.metadata.get("tags", [])):
             cell.metadata.cellView = "form"
             cell.source = f"# @title\n{cell.source}"

@@ -1,4 +1,4 @@
-"""Adjust the pages: captions, exercises, solutions, numbered equations and unused scripts."""
+"""Adjust the pages: captions, exercises, solutions, anchors and unused scripts."""
 
 import textwrap
 from typing import Any
@@ -34,22 +34,15 @@ def mark_captions(app: Sphinx, doctree: nodes.document) -> None:
     """cavlab.display shows a figure and then its caption, as two outputs."""
     for output in list(doctree.findall(nodes.container)):
         caption = _forms(_following(output)).get("text/markdown")
-        if caption and {"text/html", "image/png"} <= _forms(output).keys():
-            still = _describe_still(_forms(output)["text/html"].astext())
+        markup = _forms(output).get("text/html", nodes.raw()).astext()
+        if caption and markup.startswith(('<div class="cav-picture', '<div class="cav-widget')):
+            still = _describe_still(markup)
             caption[:] = [nodes.container("", *caption.children, *still, classes=["cavcaption"])]
 
 
 def _replace_text(node: nodes.Element, text: str) -> None:
     node[:] = [nodes.Text(text)]
     node.rawsource = text  # Sphinx highlights a block only if the two agree
-
-
-def allow_equation_tags(app: Sphinx, doctree: nodes.document) -> None:
-    r"""Sphinx wraps a formula in `split`, where LaTeX refuses a \tag."""
-    for formula in doctree.findall(nodes.math_block):
-        if r"\tag{" in (latex := formula.astext().strip()) and not formula["nowrap"]:
-            formula["nowrap"] = True
-            _replace_text(formula, f"\\begin{{equation*}}\n{latex}\n\\end{{equation*}}")
 
 
 def fold_code_into_solutions(app: Sphinx, doctree: nodes.document) -> None:
@@ -85,9 +78,13 @@ def drop_thebe(
     ]
 
 
+def lab_anchor(heading: str) -> str:
+    """What JupyterLab calls a heading. Links use that name, and the site translates it."""
+    return heading.replace(" ", "-")
+
+
 def connect(app: Sphinx) -> None:
     app.connect("doctree-read", mark_captions)
-    app.connect("doctree-read", allow_equation_tags)
     app.connect("doctree-read", fold_code_into_solutions)
     app.connect("doctree-resolved", unbracket_exercise_titles)
     app.connect("html-page-context", drop_thebe, priority=900)
