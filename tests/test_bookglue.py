@@ -11,7 +11,7 @@ import pytest
 import yaml
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-from bookglue import launch
+from bookglue import formulas, launch
 
 ROOT = Path(__file__).parents[1]
 KERNEL = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
@@ -97,6 +97,19 @@ def test_a_reader_gets_the_site_despite_a_warning_and_without_torch(
     assert page.count("This needs torch") == 1 and "Traceback" not in page
     front = (tmp_path / "_build/html/book/index.html").read_text(encoding="utf-8")
     assert 'id="cavlab.pattern_cav"' in front and 'id="cavlab.display.show"' in front
+
+
+@pytest.mark.parametrize(
+    ("latex", "parts"),
+    [
+        (r"a = -b + c", [r"a = -b ", r"{}+ c"]),
+        (r"(a + b) - e^{-x}", ["(a + b) ", "{}- e^{-x}"]),
+        (r"\|a - b\| + \left[c - d\right.", [r"\|a - b\| ", r"{}+ \left[c - d\right."]),
+        (r"\begin{cases} a + b \end{cases}", [r"\begin{cases} a + b \end{cases}"]),
+    ],
+)
+def test_a_formula_breaks_only_between_whole_terms(latex, parts):
+    assert formulas.split(latex, "[-+]") == parts
 
 
 def test_colab_gets_boxes_as_plain_markdown_with_solutions_still_folded():

@@ -7,6 +7,8 @@ import pytest
 from nbformat.v4 import new_code_cell
 from notebook_cells import CHAPTERS, NOTEBOOKS, SETTING, cells, kind, names, sources, tags
 
+from bookglue.lite import GETTING_CAVLAB
+
 every_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 every_chapter = pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
 CODE = "visible", "folded", "check", "exercise", "solution"
@@ -62,6 +64,7 @@ def test_a_misused_name_would_be_noticed(code, fault):
 def test_a_notebook_opens_with_a_word_on_running_it_that_the_site_leaves_out(path):
     first = cells(path)[0]
     assert "Run All Cells" in first.source and tags(first) == ["remove-cell"]
+    assert GETTING_CAVLAB.search(first.source)
     assert first.source.startswith("---\nnumbering:\n  equation: false\n")
     assert path not in CHAPTERS or f'enumerator: "{int(path.name[:2])}.%s"' in first.source
 

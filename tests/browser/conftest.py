@@ -1,11 +1,16 @@
 """A Chromium page, and the checks that the site and JupyterLab share."""
 
+import functools
 import re
 import shutil
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
 
+SITE = Path(__file__).parents[2] / "_build" / "html"
 # Text of the page outside code and typeset formulas, folded boxes included.
 PROSE = """(roots) => roots.map((root) => {
   const copy = root.cloneNode(true);
@@ -32,6 +37,46 @@ def page(browser):
         page = context.new_page()
         page.set_default_timeout(60_000)
         yield page
+
+
+class QuietHandler(SimpleHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture(scope="module")
+def address():
+    assert SITE.is_dir(), "build the site first: python3 run.py book"
+    handler = functools.partial(QuietHandler, directory=SITE)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
+@pytest.fixture
+def visit(page, address):
+    """Opens a page. The test fails on an outside request, a missing file or a script error."""
+    problems = []
+
+    def refuse(route):
+        problems.append(f"outside request: {route.request.url}")
+        route.abort()
+
+    def on_console(message):
+        if message.type in ("error", "warning"):
+            problems.append(f"{message.text} ({message.location['url']})")
+
+    page.route(lambda url: not url.startswith(address), refuse)
+    page.on("pageerror", lambda error: problems.append(str(error)))
+    page.on("console", on_console)
+
+    def open_page(name):
+        assert page.goto(f"{address}{name}.html").ok
+        page.evaluate("window.MathJax?.startup?.promise.then(() => document.fonts.ready)")
+
+    yield open_page
+    assert problems == []
 
 
 @pytest.fixture

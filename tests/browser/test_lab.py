@@ -46,6 +46,8 @@ def lab(tmp_path_factory):
     home = tmp_path_factory.mktemp("lab")
     for notebook in NOTEBOOKS:
         shutil.copy(notebook, home)
+    for folder in "book", "chapters":  # where links lead
+        shutil.copytree(ROOT / folder, home / folder)
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
     nbformat.write(new_notebook(cells=FAULTY_CELLS, metadata=kernel), home / "faulty.ipynb")
     for name, settings in SETTINGS.items():
@@ -61,6 +63,7 @@ def lab(tmp_path_factory):
     }
     options = ["--no-browser", "--allow-root", "--expose-app-in-browser", "--ip=127.0.0.1"]
     options += ["--port=0", "--LabApp.extension_manager=readonly"]
+    options += [f"--LabApp.app_settings_dir={ROOT / 'book' / '_ext' / 'lab'}"]
     command = [sys.executable, "-m", "jupyterlab", *options]
     with subprocess.Popen(command, cwd=home, env=os.environ | variables) as server:
         try:
@@ -102,13 +105,14 @@ def test_a_notebook_is_live_in_jupyterlab(notebook, lab, page, raw_markup, check
         check_drag(figure)
     expect(page.locator(".cav-widget, .jp-OutputArea svg[role=application]").first).to_be_attached()
     for widget in page.locator(".cav-widget").all():
-        picture = widget.locator("img")
+        frame = widget.locator(".cav-frames")
         assert widget.get_by_role("slider").count()
         for slider in widget.get_by_role("slider").all():
-            before = picture.get_attribute("src")
+            before = frame.inner_html()
             at_the_end = slider.get_attribute("aria-valuenow") == slider.get_attribute(
                 "aria-valuemax"
             )
             slider.press("ArrowLeft" if at_the_end else "ArrowRight")
-            expect(picture).not_to_have_attribute("src", before, timeout=60_000)
+            changed = "([frame, before]) => frame.innerHTML !== before"
+            page.wait_for_function(changed, arg=[frame.element_handle(), before], polling=200)
     page.evaluate(f"{PANEL}.sessionContext.shutdown()")

@@ -28,6 +28,22 @@ def test_run_all_gives_nothing_away_and_numbers_are_the_sites(lab, page):  # noq
     page.evaluate(f"{PANEL}.sessionContext.shutdown()")
 
 
+@pytest.mark.parametrize(
+    ("start", "links"),
+    [
+        ("chapters/12-sparsity.ipynb", {"Poché et al., 2025": "Poché et al., 2025"}),
+        ("book/departures.md", {"Section 4.2": "means large against", "Section 9.2": "descends"}),
+        ("book/paper-map.md", {"4.5": "Theory meets simulation"}),
+    ],
+)
+def test_a_link_leads_to_its_entry_or_section(start, links, lab, page):  # noqa: F811
+    page.goto(lab(start) + "&reset")
+    for label, heading in links.items():
+        page.get_by_role("link", name=label, exact=True).first.click()
+        expect(page.get_by_role("heading", name=heading)).to_be_in_viewport(timeout=60_000)
+        page.evaluate(f"{PANEL}.sessionContext.shutdown().then(() => {PANEL}.dispose())")
+
+
 def test_saved_widgets_reopen_as_stills(lab, page):  # noqa: F811
     page.goto(lab("faulty.ipynb"))  # its two cells are replaced
     page.wait_for_function(f"{PANEL}?.sessionContext?.session?.kernel?.status === 'idle'")

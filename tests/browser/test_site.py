@@ -1,8 +1,6 @@
 """Every page of the built site, as a reader's browser shows it. Run `run.py book` first."""
 
 import functools
-import threading
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -38,46 +36,6 @@ TOO_WIDE = """() => {
   const page = document.documentElement.scrollWidth > width ? ["the page"] : [];
   return [...page, ...cut.map((node) => `${node.tagName} in ${node.parentElement.textContent}`)];
 }"""
-
-
-class QuietHandler(SimpleHTTPRequestHandler):
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture(scope="module")
-def address():
-    assert SITE.is_dir(), "build the site first: python3 run.py book"
-    handler = functools.partial(QuietHandler, directory=SITE)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/"
-        server.shutdown()
-
-
-@pytest.fixture
-def visit(page, address):
-    """Opens a page. The test fails on an outside request, a missing file or a script error."""
-    problems = []
-
-    def refuse(route):
-        problems.append(f"outside request: {route.request.url}")
-        route.abort()
-
-    def on_console(message):
-        if message.type in ("error", "warning") and "favicon" not in message.location["url"]:
-            problems.append(f"{message.text} ({message.location['url']})")
-
-    page.route(lambda url: not url.startswith(address), refuse)
-    page.on("pageerror", lambda error: problems.append(str(error)))
-    page.on("console", on_console)
-
-    def open_page(name):
-        assert page.goto(f"{address}{name}.html").ok
-        page.evaluate("window.MathJax?.startup?.promise.then(() => document.fonts.ready)")
-
-    yield open_page
-    assert problems == []
 
 
 @functools.cache
@@ -147,11 +105,11 @@ def test_every_widget_changes_its_figure_by_keyboard(name, page, visit, check_dr
         for slider in sliders:
             start = int(slider.input_value())
             slider.press("Home")
-            frames = [widget.locator("img:visible").get_attribute("src")]
+            frames = [widget.locator(".cav-frame:visible").inner_html()]
             last = int(slider.get_attribute("max"))
             for _ in range(last):
                 slider.press("ArrowRight")
-                frames.append(widget.locator("img:visible").get_attribute("src"))
+                frames.append(widget.locator(".cav-frame:visible").inner_html())
             assert slider.input_value() == str(last)
             assert len(set(frames)) > max(1, len(frames) // 2), slider.get_attribute("data-ticks")
             slider.fill(str(start))

@@ -36,9 +36,7 @@ KEPT = (
     "Your edits are kept in this browser once you save them. To get the original back, delete "
     "this notebook in the file list and reload the page."
 )
-NO_TORCH = (
-    "*The code here needs PyTorch, which does not run in a browser. The book shows its results.*"
-)
+NO_TORCH = "*This code needs PyTorch, which does not run in a browser. The site has its results.*"
 BUTTON = """\
 <p class="cav-run"><a href="{address}" target="_blank" rel="noopener">Run in your browser</a>
 <span>Change any line, with nothing to install.{limit} Downloads about {size} MB, mostly from {host}.
