@@ -163,6 +163,13 @@ def test_an_edit_is_never_skipped_or_doubled_in_silence():
         assert compiled(u).tolist() == [[1, 2]]
 
 
+def test_edits_apply_in_their_order_and_before_any_hook_that_records_the_layer():
+    model, seen = nn.Sequential(nn.Identity()), []
+    model[0].register_forward_hook(lambda module, args, output: seen.append(output.tolist()))
+    with cavlab.erase(model, "0", [1, 0], reference=[[5, 5]]), cavlab.steer(model, "0", [2, 1]):
+        assert [model(torch.zeros(1, 2)).tolist()] == seen == [[[7, 1]]]
+
+
 def test_bad_arguments_are_named():
     model = cnn()
     with pytest.raises(ValueError, match="strength"):

@@ -13,6 +13,7 @@ PACKAGE = Path(__file__).parents[1] / "cavlab"
 CORE = {"cavlab.core", "numpy", "scipy", "sklearn"}
 MODELS = {"cavlab.models", "cavlab.extras", "torch", "PIL"}
 DOWNLOADS = {"torchvision", "huggingface_hub", "safetensors", "platformdirs", "tqdm"}
+LANGUAGE = {"transformers", "tokenizers"}
 WIDGETS = {"matplotlib", "ipywidgets", "anywidget", "traitlets", "IPython", "PIL"}
 REPORTS = {"cavlab.evidence", "pandas", "matplotlib", "safetensors", "tqdm", "cavlab.__version__"}
 MAY_IMPORT = {
@@ -21,7 +22,7 @@ MAY_IMPORT = {
     "sparsity": CORE | {"cavlab.sparsity", "cavlab.extras", "torch"},
     "models": CORE | MODELS,
     "reporting": CORE | MODELS | REPORTS | {"cavlab.reporting"},
-    "networks": CORE | MODELS | DOWNLOADS | {"cavlab.networks"},
+    "networks": CORE | MODELS | DOWNLOADS | LANGUAGE | {"cavlab.networks"},
     "display": CORE | WIDGETS | {"cavlab.display", "cavlab.extras"},
 }
 

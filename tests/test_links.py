@@ -1,6 +1,7 @@
 """A citation, a glossary entry or a departure leads to its entry or section, not to a page."""
 
 import re
+from urllib.parse import quote
 
 import pytest
 from notebook_cells import CHAPTERS, ROOT, sources
@@ -27,12 +28,15 @@ def anchors(notebook):
 def test_a_link_names_a_heading_as_jupyterlab_does_and_its_label_fits(page):
     for label, target, anchor in links(page):
         if target.stem == "references":
-            assert anchor == lab_anchor(re.sub(r" \((\d+)\)", r", \1", label))
+            [entry] = [x for x in sources(target, "markdown") if anchor in lab_anchor(x)]
+            author, year = re.match(r"(\w+).*(\d{4})", label).groups()
+            assert re.search(rf"\n{author}\b.*\({year}\)", entry), label
         elif page.stem in ("glossary", "departures", "paper-map"):
             assert anchor, label
             number = f"{int(target.name[:2])}.{anchors(target).index(anchor) + 1}"
             assert label.split()[-1] == number
         assert not anchor or anchor in anchors(target), (label, anchor)
+        assert quote(anchor, safe="',:?") == anchor  # JupyterLab finds no escaped character
 
 
 def test_every_glossary_entry_has_a_link_and_every_citation_an_entry():

@@ -55,6 +55,11 @@ def test_a_difference_of_two_tokens_is_read_at_the_last_real_token(texts, target
     assert_allclose(found, true_gradients(model, lambda z: z[7] - z[9]), atol=1e-9)
 
 
+def test_a_target_that_is_tied_to_the_padding_is_told_what_to_do():
+    with pytest.raises(ValueError, match=r"logits\[:, -1\] is the last real token"):
+        cavlab.gradients(gpt2(), batch("left"), BLOCK, target=lambda out: out.logits[:, 6, 7])
+
+
 @pytest.mark.parametrize("pad", [PAD, None])
 def test_a_classifier_that_looks_for_its_pad_token_reads_the_right_one(pad):
     model = gpt2("GPT2ForSequenceClassification", pad)  # without one it takes no batch
@@ -76,6 +81,16 @@ def test_texts_of_unequal_length_share_passes_but_one_long_text_does_not_swell_t
     rows = cavlab.activations(model, unpadded(texts), BLOCK, pool="last")
     assert sum(n * length for n, length in shapes) < 3 * sum(map(len, texts))
     assert_allclose(rows[40], by_hand(model, texts[40])[0][-1], atol=1e-9)
+
+
+def test_activations_skip_the_vocabulary_but_a_layer_that_runs_twice_is_still_noticed():
+    model, sizes = gpt2(), []
+    model.lm_head.register_forward_hook(lambda module, args, output: sizes.append(len(output)))
+    cavlab.activations(model, unpadded(), BLOCK, pool="last")
+    assert max(sizes) < len(TEXTS)
+    model.transformer.h[1].ln_1 = model.transformer.h[0].ln_1
+    with pytest.raises(ValueError, match="runs 2 times"):
+        cavlab.activations(model, unpadded(), f"{BLOCK}.ln_1", pool="last")
 
 
 class Careless(nn.Module):

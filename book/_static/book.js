@@ -1,7 +1,16 @@
-// What the theme leaves undone on a phone, and on a page that is opened from disk.
+// What the theme leaves undone on a phone, in the dark, and on a page that is opened from disk.
 {
   const all = (selector) => [...document.querySelectorAll(selector)];
   const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+
+  // The dark theme inverts a figure. Its photographs are then laid over it again, as they were.
+  function sparePhotographs() {
+    for (const picture of all(".cav-picture:not([data-as-drawn=''])")) {
+      const { style } = picture.appendChild(make("div", { className: "cav-as-drawn" }));
+      style.backgroundImage = `url(${picture.querySelector("img").src})`;
+      style.clipPath = `polygon(${picture.dataset.asDrawn})`;
+    }
+  }
 
   function letFiguresEnlarge() {
     for (const frame of all(".text_html:has(> .cav-picture), .cav-frames:has(.cav-picture)")) {
@@ -52,6 +61,7 @@
   }, true);
 
   document.addEventListener("DOMContentLoaded", async () => {
+    sparePhotographs();
     letFiguresEnlarge();
     await window.MathJax?.startup?.promise;
     markWhatScrolls();

@@ -56,7 +56,10 @@ class Picture:
         shaded = (ax for ax in fig.axes for each in ax.collections if isinstance(each, ContourSet))
         boxes += [ax.bbox for ax in shaded]
         shares = (box.transformed(fig.transFigure.inverted()).extents for box in boxes if box)
-        return cls(pixels.convert("RGB"), tuple(sorted({tuple(x.round(4)) for x in shares})))
+        return cls(
+            pixels.convert("RGB"),
+            tuple(sorted({tuple(round(x, 4) for x in box) for box in shares})),
+        )
 
     def encoded(self, kind: str, **options: int) -> str:
         buffer = io.BytesIO()
@@ -64,16 +67,16 @@ class Picture:
         return base64.b64encode(buffer.getvalue()).decode()
 
     def markup(self, alt: str) -> str:
-        """An image that carries its own pixels, and the shape that the dark theme inverts."""
-        corners = [(0.0, 0.0), (1, 0), (1, 1), (0, 1), (0, 0)]
-        for x0, y0, x1, y1 in self.as_drawn:
-            corners += [(x0, y0), (x1, y0), (x1, y1), (x0, y1), (x0, y0), (0, 0)]
-        shape = ",".join(f"{x:.2%} {1 - y:.2%}" for x, y in corners)
+        """An image that carries its own pixels, and the outline that the dark theme must spare."""
+        outline = ",".join(
+            f"{x:.2%} {1 - y:.2%}"
+            for x0, y0, x1, y1 in self.as_drawn
+            for x, y in [(x0, y0), (x1, y0), (x1, y1), (x0, y1), (x0, y0), (0, 0)]
+        )
         source = "data:image/webp;base64," + self.encoded("webp", quality=80, method=2)
         return (
-            f'<div class="cav-picture"><img class="cav-figure" src="{source}" '
-            f'alt="{html.escape(alt)}" style="width:900px;max-width:100%;height:auto">'
-            f'<span style="clip-path:polygon(evenodd,{shape})"></span></div>'
+            f'<div class="cav-picture" data-as-drawn="{outline}"><img class="cav-figure" '
+            f'src="{source}" alt="{html.escape(alt)}" style="width:900px;max-width:100%"></div>'
         )
 
     def for_print(self, alt: str) -> dict[str, str]:

@@ -103,6 +103,10 @@ def _editing(
     with hookable(), ExitStack() as hooks:
         hooks.enter_context(model.register_forward_pre_hook(begin, with_kwargs=True))
         hooks.enter_context(module.register_forward_hook(edit))
+        # Edits go first, in their order, so that hooks which record the layer see them.
+        for key, hook in reversed(list(module._forward_hooks.items())):
+            if getattr(hook, "__code__", None) is edit.__code__:
+                module._forward_hooks.move_to_end(key, last=False)
         hooks.enter_context(model.register_forward_hook(end, always_call=True))
         yield
     if ran and not edited:

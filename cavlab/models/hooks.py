@@ -18,6 +18,10 @@ from cavlab.models.outputs import map_tensors, tensors_in
 Opened = tuple[Tensor | None, Tensor | None, Callable[[Tensor], Any]]
 
 
+class Enough(Exception):
+    """Ends a pass whose remaining layers nobody will read."""
+
+
 @dataclass
 class Seen:
     """What a pass showed, by layer."""
@@ -58,8 +62,13 @@ def check_one_call(layer: str, calls: int) -> None:
 
 
 @contextmanager
-def watching(modules: Mapping[str, nn.Module], shift: bool = False) -> Iterator[Seen]:
-    """Keep the block open for the backward pass, in which a checkpoint runs its layers again."""
+def watching(
+    modules: Mapping[str, nn.Module], shift: bool = False, stop: bool = False
+) -> Iterator[Seen]:
+    """Keep the block open for the backward pass, in which a checkpoint runs its layers again.
+
+    stop: raise `Enough` once every layer has been seen.
+    """
     seen = Seen()
 
     def hook(layer: str, module: nn.Module, args: Any, output: Any) -> Any:
@@ -70,6 +79,8 @@ def watching(modules: Mapping[str, nn.Module], shift: bool = False) -> Iterator[
         seen.values[layer] = x.detach().clone()
         if mask is not None:
             seen.masks[layer] = mask
+        if stop and len(seen.values) == len(modules):
+            raise Enough
         if not (shift and x.is_floating_point()):
             return None
         # Differentiating by an added zero is safe from whatever is done in place afterwards.

@@ -50,7 +50,13 @@ def logits_of(output: Any, target: Target, size: int) -> torch.Tensor:
         return (size == 1 or x.shape[:1] == (size,)) and x.squeeze().ndim <= axes + (size > 1)
 
     names = output if isinstance(output, Mapping) else {"logits": getattr(output, "logits", output)}
-    chosen = target(output) if callable(target) else names.get("logits", output)
+    try:
+        chosen = target(output) if callable(target) else names.get("logits", output)
+    except IndexError as error:
+        raise ValueError(
+            f"target fails on the output for {size} inputs: {error}. It gets batches of any size, "
+            "and texts without their padding, so output.logits[:, -1] is the last real token."
+        ) from error
     found = [x for x in tensors_in(chosen) if x.is_floating_point()]
     headless = "last_hidden_state" in names and "logits" not in names and not callable(target)
     rivals = [x for x in found[1:] if x.ndim and could_be(x)]

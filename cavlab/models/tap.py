@@ -1,24 +1,21 @@
 """Reading several layers of a model in one pass, and the gradients of logits at them."""
 
-import inspect
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
-from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
-from torch.utils.data import default_collate
 
 from cavlab.models import rehearsal, texts
-from cavlab.models.borrowing import Generators, borrowed, placement
+from cavlab.models.borrowing import Generators, borrowed
 from cavlab.models.examples import Example, Examples, Input
 from cavlab.models.hooks import Seen, check_one_call, find_module, watching
-from cavlab.models.outputs import Target, logit_gradients, logits_of, map_tensors, tensors_in
+from cavlab.models.outputs import Target, logit_gradients, tensors_in
 from cavlab.models.pooling import POOLS, Layout, Shape, to_rows
+from cavlab.models.runner import Runner
 
 Rows = dict[str, np.ndarray]  # by layer
 
@@ -49,11 +46,10 @@ class Tap:
         self.model, self.pool, self.lone_output = model, pool, False
         self.modules = {layer: find_module(model, layer) for layer in layers}
         self.shapes: dict[str, Shape] = {}
-        self._device, self._dtype = placement(model)
-        self._rounding = max(1e-3, 4 * torch.finfo(self._dtype or torch.float32).eps)
+        self._runner = Runner(model, self.modules)
+        self._device, self._rounding = self._runner.device, self._runner.rounding
         self._firsts: dict[str, tuple[str, object]] = {}
         self._rehearsed: set[str] = set()
-        self._may_pad: bool | None = None
 
     def __enter__(self) -> "Tap":
         self._undo = ExitStack()
@@ -71,8 +67,8 @@ class Tap:
             targets = [k if callable(k) else texts.next_token(k) for k in targets]
         with Generators(0, self._device):
             generators = Generators(examples.seed(), self._device)
-        mixed = examples.batches(batch_size, lambda value: self._run([value], examples.name))
-        batches = (part for batch in mixed for part in self._parts(batch))
+        mixed = examples.batches(batch_size, lambda value: self._runner.run([value], examples.name))
+        batches = (part for batch in mixed for part in self._runner.passes(batch))
         done = 0
         while True:
             with generators, torch.set_grad_enabled(bool(targets)):
@@ -86,23 +82,9 @@ class Tap:
             done += len(batch)
             yield reading
 
-    def _parts(self, batch: list[Example]) -> list[list[Example]]:
-        """Texts share a pass if the model ignores padding, and else only those of one shape do."""
-        values: list[Any] = [example.value for example in batch]
-        if not texts.is_text(values[0]):
-            return [batch]
-        alike = [list(part) for _, part in groupby(batch, lambda example: example.shape)]
-        if self._may_pad is None and (alike[1:] or not all(x[texts.MASK].all() for x in values)):
-            shortest = min(values, key=lambda x: max(int(x[texts.MASK].count_nonzero()), 16))
-            self._may_pad = rehearsal.ignores_padding(self._padded_pass, shortest, self._rounding)
-        return [batch[run] for run in texts.similar_lengths(values)] if self._may_pad else alike
-
-    def _padded_pass(self, values: list[texts.Text]) -> list[torch.Tensor]:
-        with Generators(0, self._device), torch.no_grad(), watching(self.modules) as seen:
-            output = self._call(texts.padded(values, self.model), "a trial")
-        if not (results := list(tensors_in(output))):
-            raise ValueError("The output hides its tensors, so padding cannot be cut from them.")
-        return [*seen.values.values(), *results]
+    def _watching(self, targets: Sequence[Target]) -> AbstractContextManager[Seen]:
+        """Once the rehearsal has seen a whole pass, texts can skip the logits of a vocabulary."""
+        return watching(self.modules, bool(targets), stop=bool(self._runner.pads and not targets))
 
     def _check_set(self, examples: Examples, value: Input) -> None:
         """Every set must have the form of the first."""
@@ -133,14 +115,14 @@ class Tap:
     def _attempt(self, value: Input) -> tuple[dict[str, Shape], bool]:
         with Generators(0, self._device), watching(self.modules) as seen:
             try:
-                self._run([value], "a trial")
+                self._runner.run([value], "a trial")
                 finished = True
             except ValueError:
                 finished = False
         return {layer: tuple(x.shape[1:]) for layer, x in seen.values.items()}, finished
 
     def _rows_and_logits(self, batch: list[Example], targets: Sequence[Target], name: str) -> Rows:
-        with Generators(0, self._device), watching(self.modules) as seen:
+        with Generators(0, self._device), self._watching(targets) as seen:
             logits, rows = self._forward(batch, targets[:1], seen, name)
         rows = {f"layer '{layer}'": x for layer, x in rows.items()}
         if targets:
@@ -150,7 +132,7 @@ class Tap:
     def _pass(
         self, batch: list[Example], targets: Sequence[Target], name: str, first: bool
     ) -> Reading:
-        with watching(self.modules, shift=bool(targets)) as seen:
+        with self._watching(targets) as seen:
             by_target, rows = self._forward(batch, targets, seen, name)
             reading = Reading(batch, rows, [], seen.masks)
             for target, logits in zip(targets, by_target, strict=True):
@@ -176,9 +158,8 @@ class Tap:
         self, batch: list[Example], targets: Sequence[Target], seen: Seen, name: str
     ) -> tuple[list[torch.Tensor], Rows]:
         """The logits for each target, and the rows of each layer."""
-        inputs = self._collated([example.value for example in batch])
-        output, rows = self._call(inputs, name), {}
-        mask = texts.mask_of(inputs, self.pool)
+        inputs, output = self._runner.run([example.value for example in batch], name)
+        mask, rows = texts.mask_of(inputs, self.pool), {}
         for layer in self.modules:
             x, calls = seen.values.get(layer), seen.calls[layer]
             if x is None:
@@ -199,44 +180,7 @@ class Tap:
                     f"{self.shapes[layer]} was expected. CAVs need one width: use the same model "
                     "and one input size, or pool='space' or pool='tokens'."
                 )
-        alone = texts.one_by_one(output, inputs) if any(map(callable, targets)) else []
-        return [
-            torch.cat([logits_of(each, target, 1) for each in alone])
-            if alone and callable(target)
-            else logits_of(output, target, len(batch))
-            for target in targets
-        ], rows
-
-    def _collated(self, values: list[Any]) -> Input:
-        if self._may_pad and texts.is_text(values[0]):
-            return texts.padded(values, self.model)
-        return default_collate(values)
-
-    def _run(self, values: list[Input], name: str) -> Any:
-        return self._call(self._collated(values), name)
-
-    def _call(self, inputs: Input, name: str) -> Any:
-        """A dict goes in as keyword arguments, unless `forward` takes it whole."""
-
-        def move(x: torch.Tensor) -> torch.Tensor:
-            return x.to(self._device, self._dtype if x.is_floating_point() else None)
-
-        inputs = map_tensors(inputs, move)
-        try:
-            if isinstance(inputs, dict):
-                arguments = inspect.signature(self.model.forward).parameters.values()
-                if any(a.name in inputs or a.kind is a.VAR_KEYWORD for a in arguments):
-                    return self.model(**inputs)
-            return self.model(inputs)
-        except torch.OutOfMemoryError:
-            raise
-        except Exception as error:
-            form = map_tensors(inputs, lambda x: f"{x.dtype} {tuple(x.shape)}")
-            raise ValueError(
-                f"The model fails on a batch of {name}, {form}: {error}\nGive each example the "
-                "shape, type and scale that it has in training, and a dict the names of the "
-                "model's arguments. Only PIL images, paths and texts go through transform."
-            ) from error
+        return [texts.logits_alone(output, inputs, k, len(batch)) for k in targets], rows
 
 
 def _check_finite(reading: Reading, done: int, name: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from cavlab.models.outputs import map_tensors, tensors_in
+from cavlab.models.outputs import Target, logits_of, map_tensors, tensors_in
 
 MASK = "attention_mask"
 _FREE_PADDING = 512  # tokens, which cost about as much as one more pass
@@ -66,12 +66,19 @@ def check_padding_unread(gradient: torch.Tensor, mask: torch.Tensor) -> None:
     after = mask.flip(-1).cumsum(-1).flip(-1) == 0
     if gradient.ndim == 3 and gradient.shape[:2] == mask.shape and gradient[after].any():
         raise ValueError(
-            "target depends on the padding after a text. Pass the texts without padding: as a "
-            "list, with the tokenizer as transform."
+            "target depends on the padding after a text. For the last real token, use "
+            "output.logits[:, -1]; or pass a list of texts, with the tokenizer as transform."
         )
 
 
-def one_by_one(output: Any, inputs: Any) -> list[Any]:
+def logits_alone(output: Any, inputs: Any, target: Target, size: int) -> torch.Tensor:
+    """`logits_of` a batch, in which a function as target sees each text without its padding."""
+    if callable(target) and (alone := _one_by_one(output, inputs)):
+        return torch.cat([logits_of(each, target, 1) for each in alone])
+    return logits_of(output, target, size)
+
+
+def _one_by_one(output: Any, inputs: Any) -> list[Any]:
     """If a model's output holds padding, each text's own output without it. Otherwise nothing."""
     named = inputs if isinstance(inputs, dict) else {}
     mask = named.get(f"decoder_{MASK}" if "decoder_input_ids" in named else MASK)

@@ -161,15 +161,14 @@ def load() -> Bed:
 def load_frozen() -> Bed:
     """As `load`, but the model only makes features: ImageNet's ResNet-18, up to `layer3`.
 
-    The stand-in is two blocks of the small CNN.
+    The stand-in is an untrained CNN with an output of the same shape.
     """
     try:
         stages = list(pretrained_resnet18().children())[:-3]
         model = nn.Sequential(Enlarge(), *stages).eval().requires_grad_(False)
         return Bed("Frozen ResNet-18 on CIFAR-10", model, CLASSES, images("pool"), images("test"))
     except OSError as error:
-        blocks = list(shapes.network(shortcut=0).children())[:2]
-        return _stand_in(nn.Sequential(*blocks).eval().requires_grad_(False), error)
+        return _stand_in(shapes.random_features(), error)
 
 
 def _stand_in(model: nn.Module, reason: OSError) -> Bed:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.nn.functional import cross_entropy
 
 from cavlab.extras import require
 from cavlab.networks import hub
@@ -24,7 +25,7 @@ class Bed:
 
 
 def load(corpus: Sequence[str]) -> Bed:
-    """DistilGPT2; without the hub, a tiny GPT-2 that has read nothing but `corpus`.
+    """DistilGPT2; without the hub, a tiny GPT-2 that has read nothing but the sentences `corpus`.
 
     The tokenizer pads on the left, as `model.generate` needs.
     """
@@ -47,23 +48,36 @@ def load(corpus: Sequence[str]) -> Bed:
 
 
 def _stand_in(corpus: Sequence[str], steps: int = 300) -> tuple[Any, Any]:
+    import tokenizers
     import transformers
 
-    blank = transformers.GPT2TokenizerFast(vocab={_END: 0}, merges=[])
-    tokenizer = blank.train_new_from_iterator([corpus], vocab_size=1000, show_progress=False)
-    tokenizer.pad_token, end = _END, tokenizer.eos_token_id
+    pieces = tokenizers.ByteLevelBPETokenizer()
+    pieces.train_from_iterator(corpus, 1000, special_tokens=[_END], show_progress=False)
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizers.Tokenizer.from_str(pieces.to_str()),
+        eos_token=_END,
+        pad_token=_END,
+        model_input_names=["input_ids", "attention_mask"],
+    )
+    end = tokenizer.eos_token_id
     texts = tokenizer([text + _END for text in corpus], padding=True, return_tensors="pt")
     labels = texts["input_ids"].masked_fill(texts["attention_mask"] == 0, -100)
-    sizes: dict = {"n_embd": 48, "n_layer": 6, "n_head": 4, "n_positions": 64}
+    # How the last word follows from earlier ones is slow to learn, so that word weighs more.
+    weights = torch.ones(labels.shape)
+    weights[range(len(corpus)), texts["attention_mask"].sum(1) - 3] = 30
+    sizes: dict = {"n_embd": 32, "n_layer": 6, "n_head": 4, "initializer_range": 0.1}
     sizes |= {"vocab_size": len(tokenizer), "bos_token_id": end, "eos_token_id": end}
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.default_generator.manual_seed(0)
         model = transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes)).eval()
-        optimiser = torch.optim.AdamW(model.parameters(), lr=0.003, fused=True)
+        optimiser = torch.optim.AdamW(model.parameters(), fused=True)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.005, total_steps=steps)
         for rows in torch.randint(len(corpus), (steps, 32)):
             optimiser.zero_grad()
-            logits = model(**{key: x[rows] for key, x in texts.items()}).logits
-            torch.nn.functional.cross_entropy(logits[:, :-1].mT, labels[rows, 1:]).backward()
+            logits = model(input_ids=texts["input_ids"][rows]).logits[:, :-1]
+            losses = cross_entropy(logits.mT, labels[rows, 1:], reduction="none")
+            (weights[rows, 1:] * losses).mean().backward()
             optimiser.step()
+            schedule.step()
     model.zero_grad()
     return model, tokenizer

@@ -94,6 +94,18 @@ def sample(n: int, *, seed: int, **allowed: str | Sequence[str]) -> Scenes:
     return Scenes(seed=int(rng.integers(2**63)), **drawn)
 
 
+def random_features() -> nn.Module:
+    """Three frozen blocks with random weights, from an image to (256, 4, 4)."""
+    blocks: list[nn.Module] = []
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.default_generator.manual_seed(0)
+        for sizes in (3, 32), (32, 64), (64, 256):
+            convolution = nn.Conv2d(*sizes, 3, 2, padding=1, bias=False, padding_mode="replicate")
+            convolution.weight.sub_(convolution.weight.mean((1, 2, 3), keepdim=True)).mul_(3)
+            blocks += [convolution, nn.ReLU()]
+    return nn.Sequential(*blocks).eval().requires_grad_(False)
+
+
 def network(*, shortcut: float = 0.7, seed: int = 0) -> nn.Module:
     """A CNN that names the shape, trained in seconds.
 

@@ -31,9 +31,9 @@ def test_run_all_gives_nothing_away_and_numbers_are_the_sites(lab, page):  # noq
 @pytest.mark.parametrize(
     ("start", "links"),
     [
-        ("chapters/12-sparsity.ipynb", {"Poché et al., 2025": "Poché et al., 2025"}),
+        ("chapters/12-sparsity.ipynb", {"Lee and Seung, 1999": "Lee and Seung, 1999"}),
         ("book/departures.md", {"Section 4.2": "means large against", "Section 9.2": "descends"}),
-        ("book/paper-map.md", {"4.5": "Theory meets simulation"}),
+        ("book/glossary.md", {"Section 14.2": "size ranks the suspects"}),
     ],
 )
 def test_a_link_leads_to_its_entry_or_section(start, links, lab, page):  # noqa: F811

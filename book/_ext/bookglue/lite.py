@@ -39,10 +39,10 @@ KEPT = (
 NO_TORCH = "*This code needs PyTorch, which does not run in a browser. The site has its results.*"
 BUTTON = """\
 <p class="cav-run"><a href="{address}" target="_blank" rel="noopener">Run in your browser</a>
-<span>Change any line, with nothing to install.{limit} Downloads about {size} MB, mostly from {host}.
-</span><strong class="cav-serve" role="alert" hidden>That needs the site to be served, and this page
-was opened from disk. Run <code>python3 run.py serve</code>, and open the address that it prints.
-</strong></p>"""
+<span>Change any line, with nothing to install.{limit} Downloads about {size} MB,
+mostly from {host}.</span><strong class="cav-serve" role="alert" hidden>That needs the site to be
+served, and this page was opened from disk. Run <code>python3 run.py serve</code>, and open the
+address that it prints.</strong></p>"""
 
 
 def needs_torch(notebook: nbformat.NotebookNode) -> list[bool]:
@@ -56,7 +56,8 @@ def browser_copy(path: Path) -> nbformat.NotebookNode:
     """With a cell that installs cavlab, and a line in place of the code that cannot run."""
     notebook = nbformat.read(path, as_version=4)
     flags = needs_torch(notebook)
-    cells, lacking = [], iter(flags)
+    cells: list[nbformat.NotebookNode] = []
+    lacking = iter(flags)
     for cell in notebook.cells:
         if cell.cell_type == "code" and next(lacking):
             cell = nbformat.v4.new_markdown_cell(NO_TORCH, id=cell.id)
