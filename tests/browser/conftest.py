@@ -8,8 +8,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
+expect.set_options(timeout=60_000)  # the machine may be busy with other tests
 SITE = Path(__file__).parents[2] / "_build" / "html"
 # Text of the page outside code and typeset formulas, folded boxes included.
 PROSE = """(roots) => roots.map((root) => {

@@ -40,7 +40,7 @@ def test_a_link_leads_to_its_entry_or_section(start, links, lab, page):  # noqa:
     page.goto(lab(start) + "&reset")
     for label, heading in links.items():
         page.get_by_role("link", name=label, exact=True).first.click()
-        expect(page.get_by_role("heading", name=heading)).to_be_in_viewport(timeout=60_000)
+        expect(page.get_by_role("heading", name=heading)).to_be_in_viewport()
         page.evaluate(f"{PANEL}.sessionContext.shutdown().then(() => {PANEL}.dispose())")
 
 
@@ -52,13 +52,13 @@ def test_saved_widgets_reopen_as_stills(lab, page):  # noqa: F811
     page.evaluate(RUN_ALL)
     page.wait_for_function("window.ran")
     stills, errors = page.locator(".cav-still img"), page.get_by_text("model not found")
-    expect(page.locator(".cav-live").filter(visible=True)).to_have_count(2, timeout=60_000)
+    expect(page.locator(".cav-live").filter(visible=True)).to_have_count(2)
     expect(stills.filter(visible=True)).to_have_count(0)
 
     page.evaluate(f"{PANEL}.context.save()")
     page.evaluate(f"{PANEL}.sessionContext.shutdown()")
     page.reload()
-    expect(errors).to_have_count(2, timeout=60_000)
+    expect(errors).to_have_count(2)
     expect(errors.filter(visible=True)).to_have_count(0)
     expect(stills.filter(visible=True)).to_have_count(2)
     page.evaluate(f"{PANEL}.sessionContext.shutdown()")

@@ -71,7 +71,7 @@ def run_all(lab):
 def move_a_slider(lab):
     widget = lab.locator(".cav-widget").first
     before = widget.locator("img").get_attribute("src")
-    widget.get_by_role("slider").first.press("ArrowLeft")
+    widget.get_by_role("slider").first.press("ArrowRight")
     expect(widget.locator("img")).not_to_have_attribute("src", before, timeout=120_000)
 
 
@@ -111,6 +111,10 @@ def test_a_chapter_runs_to_its_end(name, page, address, requests):
         before = figure.locator("xpath=../output").inner_text()
         figure.press("ArrowDown")
         expect(figure.locator("xpath=../output")).not_to_have_text(before)
+        lab.get_by_role("link", name="McGrath et al., 2022").click()
+        expect(
+            lab.get_by_text("Acquisition of Chess Knowledge").filter(visible=True)
+        ).to_be_in_viewport()
 
 
 def test_the_browser_gets_the_cavlab_of_this_build():

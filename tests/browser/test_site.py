@@ -189,4 +189,4 @@ def test_the_site_works_from_disk_and_opens_on_the_front_page(page):
     page.goto((SITE / "index.html").as_uri())
     page.wait_for_url(f"**/{CONTENTS['root']}.html")
     page.goto((SITE / f"{CHAPTERS[0]}.html").as_uri())
-    expect(page.locator("mjx-container").first).to_be_attached(timeout=60_000)
+    expect(page.locator("mjx-container").first).to_be_attached()

@@ -60,11 +60,11 @@ def test_the_dark_theme_darkens_a_figure_but_not_its_photographs(page, visit):
     for theme in "light", "dark":
         page.emulate_media(color_scheme=theme)
         visit(CHAPTERS[13])
-        seen.append(brightness(page.locator(".cav-picture").first))
+        seen.append(brightness(page.locator(".cav-frame:visible .cav-picture")))
     light, dark = seen
     assert np.median(light) > 0.9 and np.median(dark) < 0.15
     height, width = light.shape
-    photographs = np.s_[int(0.1 * height) : int(0.18 * height), width // 3 : -width // 10]
+    photographs = np.s_[int(0.12 * height) : int(0.26 * height), width // 10 : -width // 10]
     assert np.median(np.abs(light - dark)[photographs]) < 0.02 < light[photographs].std()
 
 
@@ -76,6 +76,7 @@ def test_search_leads_to_the_section_and_shows_prose(from_disk, page, address):
     for snippet in results.locator("p").all_text_contents():
         assert len(snippet) > 40 and not any(x in snippet for x in ("\\", "ipynb", "rng.", "$"))
     results.first.get_by_role("link").click()
+    expect(page.locator("div.math mjx-container").last).to_be_attached()  # which moves the text
     expect(page.get_by_role("heading", name="A permutation test")).to_be_in_viewport()
     page.goto(f"{address}search.html?q=pattern_cav")
     expect(results.first).to_contain_text("cavlab.pattern_cav")

@@ -21,6 +21,8 @@ from sphinx.application import Sphinx
 from sphinx.errors import SphinxError
 from sphinx.util.osutil import relative_uri
 
+from bookglue.pages import lab_anchor
+
 MEGABYTES = 55  # of a first visit; tests/browser/test_lite.py weighs it
 # What Pyodide lacks. They are packed from this environment, so they match the Lab extensions.
 PACKAGES = "cavlab", "ipywidgets", "jupyterlab_widgets", "anywidget", "psygnal", "comm"
@@ -52,6 +54,17 @@ def needs_torch(notebook: nbformat.NotebookNode) -> list[bool]:
     return [throughout or "torch" in cell.metadata.get("tags", []) for cell in code]
 
 
+def linked_by_cell(text: str, folder: Path) -> str:
+    """JupyterLite does not find a heading that MyST has drawn, but it finds a cell."""
+
+    def to_cell(link: re.Match) -> str:
+        cells = nbformat.read(folder / link[1], as_version=4).cells
+        ids = {lab_anchor(x.source.partition("\n")[0].lstrip("# ")): x.id for x in cells}
+        return f"]({link[1]}#cell-id={ids[link[2]]})" if link[2] in ids else link[0]
+
+    return re.sub(r"\]\(([^):#]+\.ipynb)#([^)]+)\)", to_cell, text)
+
+
 def browser_copy(path: Path) -> nbformat.NotebookNode:
     """With a cell that installs cavlab, and a line in place of the code that cannot run."""
     notebook = nbformat.read(path, as_version=4)
@@ -63,7 +76,7 @@ def browser_copy(path: Path) -> nbformat.NotebookNode:
             cell = nbformat.v4.new_markdown_cell(NO_TORCH, id=cell.id)
             if cells and cells[-1].source == NO_TORCH:
                 continue
-        cell.source = GETTING_CAVLAB.sub(KEPT, cell.source)
+        cell.source = linked_by_cell(GETTING_CAVLAB.sub(KEPT, cell.source), path.parent)
         cells.append(cell)
     if not all(flags):
         first = next(i for i, cell in enumerate(cells) if cell.cell_type == "code")
@@ -117,7 +130,7 @@ def build(app: Sphinx, failure: Exception | None) -> None:
             if source.suffix == ".ipynb":
                 nbformat.write(browser_copy(source), copy)
             else:
-                shutil.copy(source, copy)
+                copy.write_text(linked_by_cell(source.read_text("utf-8"), source.parent), "utf-8")
         command = [sys.executable, "-m", "jupyterlite_core", "build", "--output-dir", str(site)]
         command += ["--apps", "lab", "--no-sourcemaps", "--no-unused-shared-packages"]
         command += [f"--LiteBuildConfig.disabled_extensions={x}" for x in UNWANTED_EXTENSIONS]
