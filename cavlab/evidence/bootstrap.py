@@ -86,6 +86,7 @@ def studentised_products(sample: Sample, draws: int, seed: int) -> np.ndarray:
         rows = added[used // _MOST_SHAPES == kind].astype(np.float64)
         rows -= rows.mean(axis=0)
         lengths = np.linalg.norm(rows, axis=1)
+        # Non-concept groups (kind 0) count negatively. Turned round, they skew as the others do.
         spread = (np.median(lengths) or lengths.max() or 1) * (-1 if kind == 0 else 1)
         shapes.append(rows / spread)
         kinds.append((spread * lengths.any(), len(rows)))

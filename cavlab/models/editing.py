@@ -1,9 +1,10 @@
 """Moving a layer's output along a CAV while a model runs (chapters 14 and 15)."""
 
 import math
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -104,9 +105,10 @@ def _editing(
         hooks.enter_context(model.register_forward_pre_hook(begin, with_kwargs=True))
         hooks.enter_context(module.register_forward_hook(edit))
         # Edits go first, in their order, so that hooks which record the layer see them.
-        for key, hook in reversed(list(module._forward_hooks.items())):
+        in_order = cast(OrderedDict[int, Any], module._forward_hooks)
+        for key, hook in reversed(list(in_order.items())):
             if getattr(hook, "__code__", None) is edit.__code__:
-                module._forward_hooks.move_to_end(key, last=False)
+                in_order.move_to_end(key, last=False)
         hooks.enter_context(model.register_forward_hook(end, always_call=True))
         yield
     if ran and not edited:
