@@ -62,8 +62,9 @@ def test_the_dark_theme_darkens_a_figure_but_not_its_photographs(page, visit):
         visit(CHAPTERS[13])
         seen.append(brightness(page.locator(".cav-frame:visible .cav-picture")))
     light, dark = seen
-    assert np.median(light) > 0.9 and np.median(dark) < 0.15
     height, width = light.shape
+    margin = np.s_[int(0.93 * height) :]  # below the photographs, which fill most of the figure
+    assert np.median(light[margin]) > 0.9 and np.median(dark[margin]) < 0.15
     photographs = np.s_[int(0.12 * height) : int(0.26 * height), width // 10 : -width // 10]
     assert np.median(np.abs(light - dark)[photographs]) < 0.02 < light[photographs].std()
 

@@ -21,8 +21,7 @@ from sphinx.application import Sphinx
 from sphinx.errors import SphinxError
 from sphinx.util.osutil import relative_uri
 
-from bookglue.pages import lab_anchor
-
+LAB = Path(__file__).parents[1] / "lab"
 MEGABYTES = 55  # of a first visit; tests/browser/test_lite.py weighs it
 # What Pyodide lacks. They are packed from this environment, so they match the Lab extensions.
 PACKAGES = "cavlab", "ipywidgets", "jupyterlab_widgets", "anywidget", "psygnal", "comm"
@@ -54,17 +53,6 @@ def needs_torch(notebook: nbformat.NotebookNode) -> list[bool]:
     return [throughout or "torch" in cell.metadata.get("tags", []) for cell in code]
 
 
-def linked_by_cell(text: str, folder: Path) -> str:
-    """JupyterLite does not find a heading that MyST has drawn, but it finds a cell."""
-
-    def to_cell(link: re.Match) -> str:
-        cells = nbformat.read(folder / link[1], as_version=4).cells
-        ids = {lab_anchor(x.source.partition("\n")[0].lstrip("# ")): x.id for x in cells}
-        return f"]({link[1]}#cell-id={ids[link[2]]})" if link[2] in ids else link[0]
-
-    return re.sub(r"\]\(([^):#]+\.ipynb)#([^)]+)\)", to_cell, text)
-
-
 def browser_copy(path: Path) -> nbformat.NotebookNode:
     """With a cell that installs cavlab, and a line in place of the code that cannot run."""
     notebook = nbformat.read(path, as_version=4)
@@ -76,7 +64,7 @@ def browser_copy(path: Path) -> nbformat.NotebookNode:
             cell = nbformat.v4.new_markdown_cell(NO_TORCH, id=cell.id)
             if cells and cells[-1].source == NO_TORCH:
                 continue
-        cell.source = linked_by_cell(GETTING_CAVLAB.sub(KEPT, cell.source), path.parent)
+        cell.source = GETTING_CAVLAB.sub(KEPT, cell.source)
         cells.append(cell)
     if not all(flags):
         first = next(i for i, cell in enumerate(cells) if cell.cell_type == "code")
@@ -119,7 +107,7 @@ def build(app: Sphinx, failure: Exception | None) -> None:
     shutil.rmtree(site, ignore_errors=True)
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "jupyter-lite.json").write_text(json.dumps({"jupyter-config-data": settings}))
-        shutil.copy(Path(__file__).parents[1] / "lab" / "overrides.json", scratch)
+        shutil.copy(LAB / "overrides.json", scratch)
         Path(scratch, "pypi").mkdir()
         for name in PACKAGES:
             write_wheel(name, Path(scratch, "pypi"))
@@ -130,13 +118,16 @@ def build(app: Sphinx, failure: Exception | None) -> None:
             if source.suffix == ".ipynb":
                 nbformat.write(browser_copy(source), copy)
             else:
-                copy.write_text(linked_by_cell(source.read_text("utf-8"), source.parent), "utf-8")
+                shutil.copy(source, copy)
         command = [sys.executable, "-m", "jupyterlite_core", "build", "--output-dir", str(site)]
         command += ["--apps", "lab", "--no-sourcemaps", "--no-unused-shared-packages"]
         command += [f"--LiteBuildConfig.disabled_extensions={x}" for x in UNWANTED_EXTENSIONS]
         result = subprocess.run(command, cwd=scratch, capture_output=True, errors="replace")
     if result.returncode:
         raise SphinxError(f"JupyterLite could not be built:\n{result.stdout}\n{result.stderr}")
+    start, script = site / "lab" / "index.html", (LAB / "links.js").read_text("utf-8")
+    html = start.read_text("utf-8").replace("</body>", f"<script>{script}</script></body>")
+    start.write_text(html, "utf-8")
 
 
 def add_button(app: Sphinx, doctree: nodes.document, page: str) -> None:
