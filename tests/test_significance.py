@@ -102,6 +102,18 @@ def test_an_encoded_concept_with_no_mean_effect_is_rejected_one_time_in_twenty(m
     assert 0.025 <= sampled <= 0.075 and given > 0.15
 
 
+@pytest.mark.parametrize("inputs", [3, 5, 8])
+@pytest.mark.parametrize("distance", [3, 30])  # the noise of the examples counts, or hardly
+def test_a_handful_of_skewed_inputs_keeps_the_level(inputs, distance):
+    rng, rejected = np.random.default_rng(0), []
+    for seed in range(1000):
+        concept, random = rng.standard_normal((2, 20, 1))
+        sets = {"concept": concept + distance, "random": random, "permutations": 99, "seed": seed}
+        gradients = rng.gamma(1.5, size=(inputs, 1)) - 1.5
+        rejected.append(cavlab.sensitivity_test(**sets, gradients=gradients).pvalue <= 0.05)
+    assert 0.03 <= np.mean(rejected) <= 0.07
+
+
 def test_ridge_does_not_take_a_wider_skewed_set_for_an_effect():
     rng, effects, rejected = np.random.default_rng(0), [], []
     for seed in range(600):

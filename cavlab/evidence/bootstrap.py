@@ -14,7 +14,8 @@ from cavlab.core.sample import Sample
 
 _MOST_DRAWN = 50  # a mean of more groups than this is no further from Gaussian
 _MOST_SHAPES = 100  # of one kind of group; more are added up
-_SHAPELESS = 4  # so few values say nothing about a shape, and ten already say much
+_SHAPELESS = 4  # so few values say nothing about a shape
+_FEWEST_INPUTS = 10  # fewer often hold none from their class's long tail
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,7 @@ class Source:
     variance: float
     count: int
     shape: np.ndarray
+    of_inputs: bool = False
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:
@@ -48,6 +50,20 @@ def example_sources(sample: Sample, line: list[np.ndarray], variance: float) -> 
     return [replace(each, variance=each.variance / total * variance) for each in sources]
 
 
+def _redrawn(source: Source, draws: int, rng: np.random.Generator) -> np.ndarray:
+    """New groups for the source, (groups, draws), in units of its standard deviation."""
+    size = min(source.count, _MOST_DRAWN), draws
+    if source.of_inputs and source.count < _FEWEST_INPUTS:
+        # Assume a long tail, and that the spread which we saw may be one that missed it.
+        values = rng.exponential(size=size) - 1
+        return values / values.std(axis=0, ddof=1)
+    # The skews of two sets partly cancel in their difference. That of a class must not be blurred.
+    blur = min(_SHAPELESS / len(source.shape), 1) ** (3 if source.of_inputs else 1)
+    shape = np.tile(_standardised(source.shape), 1 + 2000 // len(source.shape))
+    jitter = _standardised(rng.standard_normal(len(shape)))
+    return rng.choice(np.sqrt(1 - blur) * shape + np.sqrt(blur) * jitter, size)
+
+
 def studentised_errors(
     sources: list[Source], degrees: int | None, draws: int, seed: int
 ) -> np.ndarray:
@@ -58,11 +74,8 @@ def studentised_errors(
     rng, tiny = np.random.default_rng(seed), np.finfo(float).tiny
     error, variance = np.zeros(draws), np.zeros(draws)
     for source in sources:
-        count, blur = min(source.count, _MOST_DRAWN), min(_SHAPELESS / len(source.shape), 1) ** 3
-        shape = np.tile(_standardised(source.shape), 1 + 2000 // len(source.shape))
-        jitter = _standardised(rng.standard_normal(len(shape)))
-        values = rng.choice(np.sqrt(1 - blur) * shape + np.sqrt(blur) * jitter, (count, draws))
-        error += values.mean(axis=0) * np.sqrt(count * (source.variance + tiny))
+        values = _redrawn(source, draws, rng)
+        error += values.mean(axis=0) * np.sqrt(len(values) * (source.variance + tiny))
         variance += values.var(axis=0, ddof=1) * (source.variance + tiny)
     return error / np.sqrt(variance * (rng.chisquare(degrees, draws) / degrees if degrees else 1))
 
