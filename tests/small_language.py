@@ -11,7 +11,8 @@ TEXTS = [[3, 4, 5, 6, 7, 8, 9], [11, 12], [20, 21, 22, 23], [30], [5, 4, 3, 2, 1
 def gpt2(kind="GPT2LMHeadModel", pad=PAD):
     sizes = {"vocab_size": 50, "n_positions": 600, "n_embd": WIDTH, "n_layer": 2, "n_head": 2}
     tokens = {"pad_token_id": pad, "bos_token_id": None, "eos_token_id": None}
-    config = transformers.GPT2Config(**sizes, **tokens, initializer_range=0.3)
+    eager = {"attn_implementation": "eager"}  # the default of older releases fails in float64
+    config = transformers.GPT2Config(**sizes, **tokens, **eager, initializer_range=0.3)
     return seeded(lambda: getattr(transformers, kind)(config)).double().eval()
 
 

@@ -69,6 +69,15 @@ def test_a_classifier_that_looks_for_its_pad_token_reads_the_right_one(pad):
     assert_allclose(found, true_gradients(model, lambda z: z[1]), atol=1e-9)
 
 
+def test_attention_maps_in_the_output_do_not_change_how_texts_are_read():
+    model = gpt2()
+    model.config.output_attentions = True
+    rows = cavlab.activations(model, batch("left"), BLOCK, pool="last")
+    assert_allclose(rows, [by_hand(model, text)[0][-1] for text in TEXTS], atol=1e-9)
+    with pytest.raises(ValueError, match="depends on the padding"):
+        cavlab.gradients(model, unpadded(), BLOCK, target=lambda x: x.attentions[1][:, 0, -1, 0])
+
+
 def test_texts_of_unequal_length_share_passes_but_one_long_text_does_not_swell_them():
     model, rng = gpt2(), np.random.default_rng(0)
     texts = [rng.integers(PAD, size=3 + i % 9).tolist() for i in range(88)]

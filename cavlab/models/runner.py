@@ -49,7 +49,8 @@ class Runner:
             output = self._call(texts.padded(values, self._model), "a trial")
         for layer, calls in seen.calls.items():
             check_one_call(layer, calls)
-        if not (results := list(tensors_in(output))):
+        # Those of four axes are caches and attention maps, which grow with padding harmlessly.
+        if not (results := [x for x in tensors_in(output) if x.ndim < 4]):
             raise ValueError("The output hides its tensors, so padding cannot be cut from them.")
         return [*seen.values.values(), *results]
 
