@@ -78,6 +78,20 @@ def test_attention_maps_in_the_output_do_not_change_how_texts_are_read():
         cavlab.gradients(model, unpadded(), BLOCK, target=lambda x: x.attentions[1][:, 0, -1, 0])
 
 
+@pytest.mark.parametrize("heads", [1, 2, 4])  # also as many as a trial has tokens
+def test_an_output_of_four_axes_with_a_row_per_token_is_read_at_the_last_real_one(heads):
+    def add_heads(model, args, keywords, output):
+        masked = output.logits[..., :8] * keywords["attention_mask"][..., None]
+        return {"logits": output.logits, "heads": masked.unflatten(-1, (heads, -1))}
+
+    model = gpt2()
+    model.register_forward_hook(add_heads, with_kwargs=True)
+    found = cavlab.gradients(
+        model, unpadded(), BLOCK, pool="tokens", target=lambda x: x["heads"][:, -1, 0, 1]
+    )
+    assert_allclose(found, true_gradients(gpt2(), lambda z: z[1]), atol=1e-9)
+
+
 def test_texts_of_unequal_length_share_passes_but_one_long_text_does_not_swell_them():
     model, rng = gpt2(), np.random.default_rng(0)
     texts = [rng.integers(PAD, size=3 + i % 9).tolist() for i in range(88)]

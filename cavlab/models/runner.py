@@ -45,12 +45,14 @@ class Runner:
         return inputs, self._call(inputs, name)
 
     def _try_padded(self, values: list[texts.Text]) -> list[torch.Tensor]:
+        inputs = texts.padded(values, self._model)
         with Generators(0, self.device), torch.no_grad(), watching(self._modules) as seen:
-            output = self._call(texts.padded(values, self._model), "a trial")
+            output = self._call(inputs, "a trial")
         for layer, calls in seen.calls.items():
             check_one_call(layer, calls)
-        # Those of four axes are caches and attention maps, which grow with padding harmlessly.
-        if not (results := [x for x in tensors_in(output) if x.ndim < 4]):
+        # Caches and attention maps, (texts, heads, tokens, any), grow with padding harmlessly.
+        tokens = inputs[texts.MASK].shape[1]
+        if not (results := [x for x in tensors_in(output) if x.shape[2:-1] != (tokens,)]):
             raise ValueError("The output hides its tensors, so padding cannot be cut from them.")
         return [*seen.values.values(), *results]
 
