@@ -84,10 +84,10 @@ def judge_sensitivity(
     if count > 1:  # the inputs are a sample too
         totals = np.zeros((count, sensitivities.shape[1]))
         np.add.at(totals, input_groups, sensitivities - sensitivities.mean(axis=0))
-        of_inputs, *shared = np.sum(totals**2, axis=0) * count / (count - 1) / len(along) ** 2
-        sources.append(Source(of_inputs, count, totals[:, 0], of_inputs=True))
+        added, *shared = np.sum(totals**2, axis=0) * count / (count - 1) / len(along) ** 2
+        sources.append(Source(added, count, totals[:, 0], of_inputs=True))
         # Each estimate holds the noise of CAV and gradients together, which is there only once.
-        variance += of_inputs - min(sum(shared), (variance + of_inputs) / 2)
+        variance += added - min(sum(shared), (variance + added) / 2)
     rounding = 1e-6 * np.linalg.norm(noise.step) * np.linalg.norm(mean_gradient)
     error = max(np.sqrt(variance), rounding, np.finfo(float).tiny)
     checks.count("permutations", permutations)
